@@ -1,0 +1,17 @@
+"""The error that users are meant to read."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class LeakgaugeError(Exception):
+    """Bad input or an impossible request. The message names the cause and the cure."""
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """The cure for an unknown word: the nearest choice if one is close, else all of them."""
+    known = sorted(choices)
+    nearest = difflib.get_close_matches(word, known, n=1)
+    if nearest:
+        return f"Did you mean {nearest[0]!r}?"
+    return f"Choose from: {', '.join(known)}." if known else "Remove it."
