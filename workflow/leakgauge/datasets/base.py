@@ -4,8 +4,11 @@ from abc import abstractmethod
 from dataclasses import replace
 from typing import Any
 
+from pydantic import Field
+
 from leakgauge.datasets.data import Data
 from leakgauge.parts import Part
+from leakgauge.reading import Reading
 from leakgauge.seeds import Stream
 
 
@@ -16,11 +19,14 @@ class Dataset(Part):
 class RealDataset(Dataset):
     """A fixed table. Its replicates differ only if the secret is shuffled."""
 
-    shuffle: bool = False
+    shuffle: bool = Field(False, description="Permute the secret in each replicate, as a control.")
 
     @abstractmethod
+    def read(self) -> tuple[Data, Reading]:
+        """The table with its own secret, whatever `shuffle` says, and how it was read."""
+
     def load(self) -> Data:
-        """The table with its own secret, whatever `shuffle` says."""
+        return self.read()[0]
 
     def identity(self, n: int) -> Any:
         """Names its random streams. It ignores the file, so `records` cannot follow the secret."""
