@@ -62,6 +62,8 @@ class Reading(Settings):
     positive_rule: Literal["given", "conventional", "rarer"] = "given"
     ones: int
     zeros: int
+    zero_values: int = 1
+    """How many different values of the secret count as 0."""
     columns: tuple[ColumnReading, ...]
     warnings: tuple[str, ...] = ()
 
@@ -102,9 +104,10 @@ class Reading(Settings):
 
     def _secret(self) -> str:
         why = {"given": "", "conventional": " (by convention)", "rarer": " (the rarer value)"}
+        others = f", and 0 any of {self.zero_values:,} other values" * (self.zero_values > 1)
         return (
             f"Secret: {self.secret}, where 1 means {' or '.join(self.positive)}"
-            f"{why[self.positive_rule]}: {self.ones:,} ones and {self.zeros:,} zeros."
+            f"{why[self.positive_rule]}{others}: {self.ones:,} ones and {self.zeros:,} zeros."
         )
 
 
