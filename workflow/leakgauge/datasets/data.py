@@ -45,12 +45,14 @@ class Data:
 
     def shape(self) -> "Shape":
         matrix, columns = self.public.matrix, self.public.columns
+        shapes = [
+            ColumnShape(c.name, len(np.unique(c.values)), not c.levels) for c in columns or ()
+        ]
         return Shape(
             n=matrix.shape[0],
             d=matrix.shape[1],
             binary=bool(np.isin(matrix, (0, 1)).all()),
-            columns=columns
-            and tuple(ColumnShape(c.name, len(np.unique(c.values)), not c.levels) for c in columns),
+            columns=tuple(shapes) or None,
         )
 
 

@@ -1,0 +1,52 @@
+"""The coefficients of kernel ridge regression."""
+
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from leakgauge.arrays import Array
+from leakgauge.datasets import Public, Shape
+from leakgauge.errors import LeakgaugeError
+from leakgauge.kernels import Kernel
+from leakgauge.releases.base import Release
+from leakgauge.releases.query import Query
+from leakgauge.seeds import Stream
+from leakgauge.system import InverseMatrix, Size
+
+
+class KernelRidge(Release):
+    """α = (K + λI)⁻¹ y, with λ = `ridge`."""
+
+    kind: Literal["kernel_ridge"] = "kernel_ridge"
+    kernel: Kernel
+    ridge: float = Field(1.0, gt=0, description="λ, which scikit-learn calls `alpha`.")
+    batched = ("ridge",)
+    predicts = True
+
+    def size(self, shape: Shape) -> Size:
+        if not self.kernel.definite:
+            raise LeakgaugeError(
+                "release.kernel: kernel ridge needs a positive semidefinite kernel, and a negative"
+                " `a` or `b` can make it indefinite. Set both to 0 or more."
+            )
+        self.kernel.check(shape.d)
+        return Size(shape.n, shape.n, shape.n**2, "inverse")
+
+    def bind(self, public: Public, stream: Stream) -> Query:
+        return Coefficients(self.kernel, self.ridge, public.matrix)
+
+
+class Coefficients(Query):
+    def __init__(self, kernel: Kernel, ridge: float, points: Array) -> None:
+        shifted = kernel.matrix(points)
+        np.fill_diagonal(shifted, shifted.diagonal() + ridge)
+        super().__init__(InverseMatrix(shifted))
+        self._kernel, self._points = kernel, points
+
+    def predict(self, values: Array, others: Public) -> Array:
+        # Callers pass the same `others` for every scale, and keep it alive meanwhile.
+        across = self.matrix.remember(
+            ("across", id(others)), lambda: self._kernel.matrix(others.matrix, self._points)
+        )
+        return across @ values >= 0.5

@@ -1,0 +1,91 @@
+"""Losses ℓ(η, y) of a linear predictor η = xᵀθ."""
+
+import math
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from leakgauge.arrays import Array
+
+
+class Loss(ABC):
+    canonical = True
+    """Whether the score is y − mean(η), so that its slope in y is 1 whatever θ is."""
+    can_separate = False
+    """Whether the optimum can lie at infinity."""
+
+    @abstractmethod
+    def value(self, eta: Array, y: Array) -> Array: ...
+
+    @abstractmethod
+    def score(self, eta: Array, y: Array | float) -> Array:
+        """−∂ℓ/∂η."""
+
+    @abstractmethod
+    def curvature(self, eta: Array, y: Array | float) -> Array:
+        """∂²ℓ/∂η²."""
+
+    def link(self, mean: float) -> float:
+        """The η that predicts this mean."""
+        return mean
+
+
+class Squared(Loss):
+    def value(self, eta: Array, y: Array) -> Array:
+        return (y - eta) ** 2 / 2
+
+    def score(self, eta: Array, y: Array | float) -> Array:
+        return y - eta
+
+    def curvature(self, eta: Array, y: Array | float) -> Array:
+        return np.ones_like(eta)
+
+
+class Logistic(Loss):
+    can_separate = True
+
+    def value(self, eta: Array, y: Array) -> Array:
+        return np.logaddexp(0, eta) - y * eta
+
+    def score(self, eta: Array, y: Array | float) -> Array:
+        return y - (1 + np.tanh(eta / 2)) / 2
+
+    def curvature(self, eta: Array, y: Array | float) -> Array:
+        return (1 - np.tanh(eta / 2) ** 2) / 4
+
+    def link(self, mean: float) -> float:
+        return math.log(mean / (1 - mean))
+
+
+class Poisson(Loss):
+    can_separate = True
+
+    def value(self, eta: Array, y: Array) -> Array:
+        return self.curvature(eta, y) - y * eta
+
+    def score(self, eta: Array, y: Array | float) -> Array:
+        return y - self.curvature(eta, y)
+
+    def curvature(self, eta: Array, y: Array | float) -> Array:
+        # No fit of a 0/1 secret comes near this mean. Only heavy noise does, and would overflow.
+        return np.exp(np.minimum(eta, 12))
+
+    def link(self, mean: float) -> float:
+        return math.log(mean)
+
+
+class Huber(Loss):
+    canonical = False
+
+    def __init__(self, delta: float) -> None:
+        self.delta = delta
+
+    def value(self, eta: Array, y: Array) -> Array:
+        clipped = self.score(eta, y)
+        return clipped * (y - eta - clipped / 2)
+
+    def score(self, eta: Array, y: Array | float) -> Array:
+        return np.clip(y - eta, -self.delta, self.delta)
+
+    def curvature(self, eta: Array, y: Array | float) -> Array:
+        return (np.abs(y - eta) <= self.delta).astype(float)
