@@ -1,0 +1,1 @@
+"""How datasets, releases, noise and attacks compose. Each stage returns named arrays."""

@@ -1,0 +1,16 @@
+"""Find a sweep's noise scales, and the bounds and the utility at each."""
+
+from leakgauge.datasets import Dataset
+from leakgauge.store.inputs import load_replicates
+from leakgauge.store.jobs import current_job
+from leakgauge.store.shards import load_arrays, save_arrays
+from leakgauge.trials.assessment import Assessor
+from leakgauge.trials.sweep import Sweep
+
+with current_job() as job:
+    sweep = Sweep.model_validate(job.settings["sweep"])
+    dataset = Dataset.model_validate(job.settings["dataset"])
+    first = next(map(load_arrays, job.paths("assessments")), None)
+    cells = Assessor(sweep, dataset, first).assess(load_replicates(job))
+    job.check_files()
+    save_arrays(job.output, cells)

@@ -1,0 +1,9 @@
+"""Give the tables, plots and report their readable names in the study's folder."""
+
+from leakgauge.store.jobs import current_job
+from leakgauge.store.layout import stamp_path
+from leakgauge.store.publishing import publish
+
+with current_job() as job:
+    sources = [path for stage in job.inputs for path in job.paths(stage)]
+    publish(stamp_path(job.label, job.name), sources, job.settings["study"], job.settings["uses"])

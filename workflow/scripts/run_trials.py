@@ -1,0 +1,16 @@
+"""Release with noise and attack, for every cell of a sweep on a block of replicates."""
+
+from leakgauge.attacks import Attack
+from leakgauge.store.inputs import load_columns, load_replicates
+from leakgauge.store.jobs import current_job
+from leakgauge.store.shards import save_arrays
+from leakgauge.trials.attacking import run_trials
+from leakgauge.trials.sweep import Sweep
+
+with current_job() as job:
+    sweep = Sweep.model_validate(job.settings["sweep"])
+    attack = Attack.model_validate(job.settings["attack"])
+    cells = load_columns(job.paths("assessments"), ("replicate", "variant", "scale"))
+    trials = run_trials(sweep, attack, job.settings["draws"], load_replicates(job), cells)
+    job.check_files()
+    save_arrays(job.output, trials)

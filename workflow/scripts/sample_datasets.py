@@ -1,0 +1,12 @@
+"""Draw a block of replicates, or read a real table."""
+
+from leakgauge.datasets import Dataset
+from leakgauge.store.jobs import current_job
+from leakgauge.store.shards import save_arrays
+from leakgauge.trials.replicates import draw_replicates
+
+with current_job() as job:
+    dataset = Dataset.model_validate(job.settings["dataset"])
+    block = draw_replicates(job.settings["seed"], dataset, job.replicates)
+    job.check_files()
+    save_arrays(job.output, block)
