@@ -86,5 +86,5 @@ def test_real_tables_have_their_known_counts(case):
     "name", ["wdbc.data", "processed.cleveland.data", "diagnosis.data", "adult.test"]
 )
 def test_real_tables_without_a_header_do_not_lose_a_row(name):
-    with pytest.raises(LeakgaugeError, match="--no-header"):
+    with pytest.raises(LeakgaugeError, match=r"looks like a record.*--no-header"):
         Table(path=shared_table(name), secret=1).read()

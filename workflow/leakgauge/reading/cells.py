@@ -11,7 +11,7 @@ import numpy as np
 from leakgauge.arrays import Array
 from leakgauge.errors import LeakgaugeError
 from leakgauge.reading.labels import find_name, is_missing_value
-from leakgauge.reading.options import FileOptions, option
+from leakgauge.reading.options import NO_HEADER, FileOptions, option
 from leakgauge.reading.summary import Source
 
 MOST_CELLS = 50_000_000
@@ -86,13 +86,14 @@ class Cells:
         try:
             return self.columns[find_name(name, self.names)]
         except LeakgaugeError as error:
-            if len(self.columns) > 1 or self.source.format != "text":
+            # In these two cases the names may be a record's values, so they are not shown.
+            if len(self.columns) == 1 and self.source.format == "text":
+                cure = f"Only one column was found. If there are more, set {option('separator')}."
+            elif name.isdecimal() and self.source.header_row:
+                cure = f"Give its name or, if the file has no header, set {NO_HEADER}."
+            else:
                 raise
-            # The one name may be a whole record, so it is not shown.
-            raise LeakgaugeError(
-                f"there is no column {name!r}, and only one column was found. "
-                f"If there are more, set {option('separator')}."
-            ) from error
+            raise LeakgaugeError(f"there is no column {name!r}. {cure}") from error
 
 
 @contextmanager

@@ -52,7 +52,7 @@ def frame_cells(frame: pd.DataFrame, options: FileOptions, source: Source | None
         series = frame.iloc[:, place]
         stored: set[str] = set()
         # `array` keeps a float32 as one, which prints as it was typed: 0.1, not 0.10000000149.
-        values = series.array if series.dtype == np.float32 else series.tolist()
+        values = series.array if str(series.dtype).lower() == "float32" else series.tolist()
         cells = [
             "" if missing else cell_text(value, stored)
             for value, missing in zip(values, series.isna().tolist(), strict=True)

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 from leakgauge.reading.cells import Grid
-from leakgauge.reading.headers import ROWS_SAMPLED, Row, is_plain_header, is_value
+from leakgauge.reading.headers import ROWS_SAMPLED, Row, is_plain_header, is_value, record_votes
 from leakgauge.reading.labels import is_missing_value
 
 _MOST_ROWS = 30
@@ -35,24 +35,36 @@ class Margins:
         for place in range(last if header else 0):
             row = self.grid.cells[place]
             in_table = len(row) == self.width and _filled(row) == self.used
-            in_table &= not self._gap_before(place + 1)
+            in_table &= not self._gap_before(place + 1) and not _is_hashed(row)
             # A title may have as many words as the table has columns.
             if self._is_header(place) and (in_table or not self._is_header(place + 1)):
                 return place
             if in_table and not self._is_comment(place):
                 break
-        for place in range(last):
-            lone = header and _filled(self.grid.cells[place]) == 1 and self.used > 2
-            if not lone and not self._is_note(place, self._gap_before(place + 1)):
-                return place
-        return last
+        return next((place for place in range(last) if not self._is_title(place, header)), last)
+
+    def _is_title(self, place: int, header: bool) -> bool:
+        row, after, *below = self.grid.cells[place : place + ROWS_SAMPLED]
+        apart = self._gap_before(place + 1)
+        if self._is_note(place, apart) or (header and _filled(row) == 1 and self.used > 2):
+            return True
+        if is_value(row[0]) or not (apart or _is_hashed(row)):
+            return False
+        if len(row) != self.width:
+            return True
+        # As wide as the table, it is a title only if it cannot be the first row.
+        if header:
+            return record_votes(after, below) < 0
+        double_spaced = bool(below) and self._gap_before(place + 2)
+        return _is_hashed(row) or (not double_spaced and record_votes(row, [after, *below]) < 0)
 
     def _end(self, start: int) -> int:
         """The place after the last record. A last row that was cut short is no footnote."""
         end = len(self.grid.cells)
         for place in range(end - 1, max(start + 1, end - _MOST_ROWS), -1):
             row = self.grid.cells[place]
-            odd_words = self.grid.source.separator == " " and len(row) != self.width
+            spaced = self.grid.source.separator == " "
+            odd_words = spaced and (len(row) != self.width or row[0].endswith(":"))
             if is_value(row[0]) or not (self._is_note(place, apart=True) or odd_words):
                 break
             prose = " " in max(row, key=len) and self._is_note(place, apart=False)
@@ -72,7 +84,7 @@ class Margins:
     def _is_comment(self, place: int) -> bool:
         row = self.grid.cells[place]
         return bool(_COMMENT.match(row[0])) and (
-            _filled(row) == 1 or (len(row) != self.width and row[0][:2].strip() == "#")
+            _filled(row) == 1 or (len(row) != self.width and _is_hashed(row))
         )
 
     def _is_note(self, place: int, apart: bool) -> bool:
@@ -83,7 +95,12 @@ class Margins:
             return True
         if self.used == 1 or _filled(row) > 1 or is_value(text) or is_missing_value(text):
             return False
-        return apart or len(row) < self.width or (self.used > 2 and " " in text)
+        return apart or len(row) < self.width or (self.used > 2 and " " in text and text == row[0])
+
+
+def _is_hashed(row: Row) -> bool:
+    """It may be a comment, or a header as NumPy writes it."""
+    return row[0][:2].strip() == "#"
 
 
 def _filled(row: Row) -> int:

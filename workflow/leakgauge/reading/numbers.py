@@ -15,7 +15,7 @@ from leakgauge.reading.options import option
 Mark = Literal[".", ","]
 MARKS: tuple[Mark, Mark] = (".", ",")
 
-_PLAIN = re.compile(r"-?[0-9]+(?:\.([0-9]+))?")
+_PLAIN = re.compile(r"-?[0-9]+(?:\.([0-9]+))?(?:[eE]([+-]?[0-9]{1,3}))?")
 _INFINITY = re.compile(r"[+-]?(?:inf|infinity|∞|1\.#inf)")
 _CURRENCY = r"(?:us|r)?\$|[€£¥₹₩₽]|usd|eur|gbp|chf"
 
@@ -38,7 +38,7 @@ class Numbers:
 def parse_number(text: str, decimal: Mark = ".") -> Number | None:
     """One cell under a known decimal mark, or None if it is not a number."""
     if decimal == "." and (plain := _PLAIN.fullmatch(text)):
-        return Number(float(text), float(f"1e-{len(plain[1] or '')}"))
+        return Number(float(text), float(f"1e{int(plain[2] or 0) - len(plain[1] or '')}"))
     text = canonical(text)
     if _INFINITY.fullmatch(text):
         return Number(-math.inf if text[0] == "-" else math.inf, 0)
@@ -107,7 +107,7 @@ def _evidence(column: TextColumn) -> dict[Mark | None, str]:
     found: dict[Mark | None, str] = {}
     for cell in column.counts:
         if ("." in cell or "," in cell) and cell not in column.stored:
-            if "." in found and (plain := _PLAIN.fullmatch(cell)) and len(plain[1]) != 3:
+            if "." in found and _PLAIN.fullmatch(cell):
                 continue
             marks = [mark for mark in MARKS if parse_number(cell, mark)]
             if marks:

@@ -33,24 +33,29 @@ class FileOptions(Settings):
     """Each of these is found from the file, unless the file is ambiguous."""
 
     header: bool = Field(
-        True, description="Whether a row names the columns. If not, they are named 1, 2, ..."
+        default=True,
+        description="Whether a row names the columns. If not, they are named 1, 2, ...",
     )
     first_row: int | None = Field(
-        None,
+        default=None,
         ge=1,
         description="The row where the table starts: its header, or its first record if it has "
         "no header. Rows above it are skipped.",
     )
-    sheet: str | None = Field(None, description="The sheet of a workbook, by name or from 1.")
+    sheet: str | None = Field(
+        default=None, description="The sheet of a workbook, by name or from 1."
+    )
     separator: str | None = Field(
-        None,
+        default=None,
         description="What separates the cells: one character, or comma, semicolon, tab, pipe "
         "or space.",
     )
-    decimal: Literal[".", ","] | None = Field(None, description="The decimal mark: . or ,")
-    encoding: str | None = Field(None, description="The text encoding, such as utf-8 or cp1250.")
+    decimal: Literal[".", ","] | None = Field(default=None, description="The decimal mark: . or ,")
+    encoding: str | None = Field(
+        default=None, description="The text encoding, such as utf-8 or cp1250."
+    )
     date_order: Literal["dmy", "mdy", "ymd"] | None = Field(
-        None, description="The order of day, month and year in dates such as 01/02/03."
+        default=None, description="The order of day, month and year in dates such as 01/02/03."
     )
 
     @field_validator("sheet", mode="before")
@@ -81,23 +86,25 @@ class FileOptions(Settings):
 class TableOptions(FileOptions):
     secret: str = Field(description="The secret column.")
     positive: tuple[str, ...] = Field(
-        (), description="The secret's values that count as 1, or a comparison such as >0."
+        default=(), description="The secret's values that count as 1, or a comparison such as >0."
     )
     public: tuple[str, ...] = Field(
-        (),
+        default=(),
         description="The columns that an attacker knows. By default, all but the secret, IDs "
         "and free text.",
     )
-    ignore: tuple[str, ...] = Field((), description="Columns to leave out.")
+    ignore: tuple[str, ...] = Field(default=(), description="Columns to leave out.")
     categorical: tuple[str, ...] = Field(
-        (), description="Columns to read as labels, even if they hold numbers or dates."
+        default=(), description="Columns to read as labels, even if they hold numbers or dates."
     )
-    standardize: bool = Field(True, description="Whether columns of numbers are z-scored.")
+    standardize: bool = Field(default=True, description="Whether columns of numbers are z-scored.")
     rows: str | None = Field(
-        None, description="Use only these rows, as numbered in the file, such as 2-101,150."
+        default=None, description="Use only these rows, as numbered in the file, such as 2-101,150."
     )
     sample: int | None = Field(
-        None, ge=2, description="Use only this many rows, drawn at random with a fixed seed."
+        default=None,
+        ge=2,
+        description="Use only this many rows, drawn at random with a fixed seed.",
     )
 
     @field_validator("secret", "rows", mode="before")

@@ -67,7 +67,7 @@ def read_secret(
         )
     if not positive:
         level, rule = _choose_positive(text, labels, tally)
-        spelling = level if column.type == "number" else text.cells[np.argmax(labels == level)]
+        spelling = level if column.type == "number" else text.cells[list(labels).index(level)]
         return Secret(column, labels == level, (spelling,), rule, 1, column.warnings)
     ones = {level for given in positive for level in _matching(text.name, given, tally)}
     if len(ones) == len(tally):
@@ -138,7 +138,7 @@ def _check_strays(text: TextColumn, labels: Array, tally: dict[str, int], ones: 
     numbers = sum(count for level, count in tally.items() if is_number(level))
     if strays and len(tally) > 2 and 2 * numbers > sum(tally.values()):
         raise LeakgaugeError(
-            f"{text.where(text.cells[np.argmax(labels == strays[0])])} is not a number, unlike "
+            f"{text.where(text.cells[list(labels).index(strays[0])])} is not a number, unlike "
             f"most of the secret. Correct the cell or, if it is a label that counts as 0, add "
             f"the column to {option('categorical')}."
         )
