@@ -1,17 +1,25 @@
-"""The attack's entry point, and its costs."""
+"""The attack's stages in order, and what they cost."""
 
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 
+from leakgauge.arrays import Array
 from leakgauge.attacks.base import Attack, Estimate, factoring_cost
+from leakgauge.attacks.posterior.cells import CellEquations, Cells
 from leakgauge.attacks.posterior.features import smooth_features
 from leakgauge.attacks.posterior.modes import balanced_modes, plain_modes
 from leakgauge.attacks.posterior.passing import pass_messages
-from leakgauge.attacks.posterior.spectral import Spectrum
+from leakgauge.attacks.posterior.prior import Prior, logit
+from leakgauge.attacks.posterior.search import answer, search
+from leakgauge.attacks.posterior.spectrum import Spectrum
 from leakgauge.attacks.posterior.trend import fit_trend
+from leakgauge.attacks.posterior.twins import Twins
 from leakgauge.datasets import Public
-from leakgauge.system import LinearSystem, Size, Status
+from leakgauge.system import LinearSystem, Matrix, Size, Status
+
+SURE = 0.999
 
 
 class Posterior(Attack):
@@ -21,20 +29,68 @@ class Posterior(Attack):
     gives_probabilities = True
 
     def estimate(self, system: LinearSystem, public: Public) -> Estimate:
-        matrix, prevalence = system.matrix, public.prevalence
-        if not 0 < prevalence < 1 or not matrix.column_norms().any():
-            scores = np.full((matrix.shape[1], system.draws), float(prevalence))
-            return Estimate(scores, np.full(system.draws, Status.OK))
-        spectrum = matrix.remember("posterior: spectrum", lambda: Spectrum(balanced_modes(matrix)))
-        features = matrix.remember("posterior: features", lambda: smooth_features(public.matrix))
-        trend = fit_trend(system, plain_modes(matrix), features, prevalence)
-        scores = pass_messages(system, spectrum, features, trend, prevalence)
-        broken = ~np.isfinite(scores).all(axis=0)
-        scores[:, broken] = prevalence
-        return Estimate(scores, np.where(broken, Status.NOT_CONVERGED, Status.OK))
+        matrix = system.matrix
+        scores = np.full((matrix.shape[1], system.draws), float(public.prevalence))
+        usable = np.isfinite(system.values.sum(axis=0))
+        if 0 < public.prevalence < 1 and usable.any() and matrix.column_norms().any():
+            scores[:, usable] = _infer(_take(system, usable), public)
+        usable &= np.isfinite(scores).all(axis=0)
+        scores[:, ~usable] = public.prevalence
+        return Estimate(scores.clip(0, 1), np.where(usable, Status.OK, Status.NOT_CONVERGED))
 
     def memory(self, size: Size, draws: int) -> float:
         return 2 * factoring_cost(size)[0] + 160.0 * draws * (size.rows + size.records)
 
     def work(self, size: Size) -> tuple[float, float]:
         return 2 * factoring_cost(size)[1], 100.0 * (size.entries + size.rank**2)
+
+
+def _infer(system: LinearSystem, public: Public) -> Array:
+    matrix, prevalence = system.matrix, public.prevalence
+    spectrum, features = _spectrum(matrix), smooth_features(public)
+    trend = fit_trend(system, plain_modes(matrix), features, prevalence)
+    belief, odds = np.empty((2, matrix.shape[1], system.draws))
+
+    if (flat := trend.share == 0).any():
+        even = np.full((len(belief), flat.sum()), logit(np.array(prevalence)), spectrum.dtype)
+        found = answer(_take(system, flat), spectrum, Prior(even, system.noise.flip))
+        belief[:, flat], odds[:, flat] = found.belief, found.odds
+    if (smooth := ~flat).any():
+        columns: Array = features.matrix.astype(spectrum.dtype)
+        found = search(_take(system, smooth), spectrum, trend.take(smooth), columns, prevalence)
+        belief[:, smooth], odds[:, smooth] = found.belief, found.odds
+
+    _consult_cells(system, belief, odds)
+    matrix.remember("posterior: twins", lambda: Twins(matrix)).share(belief, odds)
+    return belief
+
+
+def _consult_cells(system: LinearSystem, belief: Array, odds: Array) -> None:
+    """Run again with per-record variances where counts can give records away, in place.
+
+    This run cannot grow sure by chance, which the first can in a table. So it has the last
+    word where it is the surer one, and elsewhere the two are averaged, unless it confirms a
+    complete solution bit for bit.
+    """
+    matrix, sd, spectrum = system.matrix, system.noise.sd, _spectrum(system.matrix)
+    cells = matrix.remember("posterior: cells", lambda: Cells(matrix))
+    draws = cells.revealing(system.values, sd)
+    solved = np.abs(belief - 0.5).min(axis=0) > SURE - 0.5
+    if len(spectrum.modes.svd.values) == len(belief):
+        draws &= ~solved
+    if draws.any():
+        prior = Prior(odds[:, draws], system.noise.flip)
+        equations = CellEquations(cells, spectrum, system.values[:, draws], sd, prior.rate())
+        first, second = belief[:, draws], pass_messages(equations, prior).belief
+        surer = np.abs(second - 0.5) > np.abs(first - 0.5)
+        confirmed = solved[draws] & ((first > 0.5) == (second > 0.5)).all(axis=0)
+        merged = np.where(surer, second, (first + second) / 2)
+        belief[:, draws] = np.where(confirmed, first, merged)
+
+
+def _spectrum(matrix: Matrix) -> Spectrum:
+    return matrix.remember("posterior: spectrum", lambda: Spectrum(balanced_modes(matrix)))
+
+
+def _take(system: LinearSystem, draws: Array) -> LinearSystem:
+    return replace(system, values=system.values[:, draws], limits=None)

@@ -1,50 +1,77 @@
 """The loop between the equations and the bits."""
 
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
 import numpy as np
 
 from leakgauge.arrays import Array
-from leakgauge.attacks.posterior.spectral import Spectrum
-from leakgauge.attacks.posterior.trend import Trend
-from leakgauge.system import LinearSystem
+from leakgauge.attacks.posterior.draws import PerDraw
+from leakgauge.attacks.posterior.prior import Prior
 
-STEPS = 40
-DAMPING = 0.5
-TOLERANCE = 2e-3
+STEPS = 48
+# A draw that never settles answers with the mean of its beliefs after this step.
+AVERAGE_AFTER = 24
 
 
-def pass_messages(
-    system: LinearSystem, spectrum: Spectrum, features: Array, trend: Trend, prevalence: float
-) -> Array:
-    """P(yᵢ = 1), n × T."""
-    dtype, c, flip = spectrum.dtype, spectrum.scales, system.noise.flip
-    sd = spectrum.modes.noise_sd(system.noise.sd)
-    noise = ((sd / spectrum.modes.svd.values[:, None]) ** 2).astype(dtype)
-    knot_noise = ((sd / spectrum.knots[:, None]) ** 2).astype(dtype)
-    target = spectrum.modes.read(system.values).astype(dtype)
-    margin = 0.2 * min(prevalence, 1 - prevalence)
-    prior = np.clip(prevalence + features @ trend.weights, margin, 1 - margin).astype(dtype)
-    rate = flip + (1 - 2 * flip) * prior
-    odds = np.log(rate / (1 - rate))
-    site = c * rate
-    spread = widest = (c**2 * rate * (1 - rate)).mean(axis=0)
-    average = rate
-    for step in range(STEPS):
-        residual = target - spectrum.from_records(site)
-        pull = spectrum.to_records(residual / (spread + noise))
-        slack = spectrum.unseen + spectrum.shares @ (knot_noise / (spread + knot_noise))
-        slack = np.maximum(slack, 1e3 * np.finfo(dtype).eps)
-        precision = spectrum.shares @ (1 / (spread + knot_noise)) / slack
-        mean = site + spread * pull
-        evidence = c * (pull + precision * (mean - c / 2))
-        belief = 0.5 + 0.5 * np.tanh((odds + evidence) / 2)
-        average = belief if step < STEPS // 2 else average + (belief - average) / 4
-        variance = (c**2 * belief * (1 - belief)).mean(axis=0) + 1e-9 * widest
-        typical = slack.mean(axis=0)
-        fresh = 1 / np.maximum(1 / variance - (1 / typical - 1) / spread, 0.5 / widest)
-        cap = 1 / (typical * spread)
-        pull = pull + np.minimum(precision, cap) * (mean - c * belief)
-        site = site + DAMPING * (c * belief - fresh * pull - site)
-        spread = spread + DAMPING * (fresh - spread)
-    one = prior * (1 - flip) / rate
-    zero = prior * flip / (1 - rate)
-    return (average * one + (1 - average) * zero).astype(float).clip(0, 1)
+class Equations(PerDraw, ABC):
+    """The linear half of expectation propagation. It treats the bits as Gaussian."""
+
+    tolerance: float
+    """A draw has settled once no belief moves by this much in a step."""
+
+    @abstractmethod
+    def evidence(self) -> Array:
+        """log P(b | yᵢ = 1) − log P(b | yᵢ = 0), with record i's own belief left out."""
+
+    @abstractmethod
+    def absorb(self, belief: Array) -> None:
+        """Move each record's Gaussian stand-in so that it gives this belief's mean."""
+
+
+@dataclass
+class Run:
+    """Where message passing ended. The last axis of each array runs over draws."""
+
+    belief: Array
+    """P(yᵢ = 1)."""
+    flipped: Array
+    """The same for the bits that the release was computed from."""
+    opening: Array
+    """The belief after the first step, before any guess could lean on another."""
+    odds: Array
+    """The prior's final log odds."""
+    penalty: Array
+    steps: Array
+
+
+def pass_messages(equations: Equations, prior: Prior) -> Run:
+    """Alternate between the two. Each draw stops once no belief of its own moves."""
+    records, draws = prior.odds.shape
+    run = Run(*np.empty((4, records, draws)), *np.empty((2, draws)))
+    running = np.arange(draws)
+    previous = average = np.full_like(prior.odds, np.inf)
+    for step in range(1, STEPS + 1):
+        belief, flipped = prior.believe(equations.evidence())
+        if step == 1:
+            run.opening[:] = belief
+        late = step - AVERAGE_AFTER
+        average = average + (belief - average) / late if late > 1 else belief
+        settled = np.abs(belief - previous).max(axis=0) < equations.tolerance
+        done = settled | (step == STEPS)
+        if done.any():
+            ended = running[done]
+            run.belief[:, ended] = np.where(settled[done], belief[:, done], average[:, done])
+            run.flipped[:, ended], run.odds[:, ended] = flipped[:, done], prior.odds[:, done]
+            run.penalty[ended], run.steps[ended] = prior.penalty()[done], step
+            left = np.flatnonzero(~done)
+            if len(left) == 0:
+                break
+            equations.keep(left)
+            prior.keep(left)
+            running, belief, flipped, average = (
+                array.take(left, axis=-1) for array in (running, belief, flipped, average)
+            )
+        equations.absorb(flipped)
+        previous = belief
+    return run

@@ -1,59 +1,73 @@
-"""What the equations say of each record, when all records share one variance."""
-
-from typing import Any
+"""What the equations say of each record, when all the others share one variance."""
 
 import numpy as np
 
 from leakgauge.arrays import Array
-from leakgauge.attacks.posterior.modes import Modes
+from leakgauge.attacks.posterior.passing import Equations
+from leakgauge.attacks.posterior.spectrum import Spectrum
 
-KNOTS_PER_DECADE = 16
-BLOCK = 1024
-
-
-class Spectrum:
-    """The factorisation behind the linear step, for every noise scale and draw."""
-
-    def __init__(self, modes: Modes) -> None:
-        svd, scales = modes.svd, modes.scales
-        self.modes = modes
-        single = len(scales) >= 1000 and scales.min() > 0.02
-        self.dtype = np.float32 if single else np.float64
-        self.scales = scales.astype(self.dtype)
-        if svd.right is not None:
-            outer, inner = svd.right, None
-        elif isinstance(svd.matrix, np.ndarray):
-            outer, inner = svd.to_records(np.eye(len(svd.values))), None
-        else:
-            outer, inner = svd.matrix.T.tocsr(), svd.left / svd.values
-        self.knots, hats = _interpolation(svd.values)
-        shares = np.vstack(
-            [
-                (
-                    outer[start : start + BLOCK]
-                    if inner is None
-                    else outer[start : start + BLOCK] @ inner
-                )
-                ** 2
-                @ hats
-                for start in range(0, len(scales), BLOCK)
-            ]
-        )
-        self.unseen = np.maximum(1 - shares.sum(axis=1, keepdims=True), 0).astype(self.dtype)
-        self.shares = shares.astype(self.dtype)
-        self._outer = outer.astype(self.dtype, copy=False)
-        self._inner = None if inner is None else inner.astype(self.dtype)
-
-    def from_records(self, x: Array) -> Array:
-        product = self._outer.T @ x
-        return product if self._inner is None else self._inner.T @ product
-
-    def to_records(self, c: Array) -> Array:
-        return self._outer @ (c if self._inner is None else self._inner @ c)
+DAMPING = 0.7
+# A record that the equations nearly fix may move this many times as fast as the average one.
+LARGEST_STEP = 3.0
+MISFIT_SDS = 4.0
 
 
-def _interpolation(values: Array) -> tuple[Array, Array]:
-    position = KNOTS_PER_DECADE * np.log10(values / values.min())
-    knots = np.unique(np.concatenate([np.floor(position), np.ceil(position)]))
-    hats = np.maximum(1 - np.abs(position[:, None] - knots), 0)
-    return values.min() * 10 ** (knots / KNOTS_PER_DECADE), hats
+class SpectralEquations(Equations):
+    """VAMP on x = scales · y, with a precision of its own for each record on the way out.
+
+    The bits are summed up as x ~ N(site, spread · I). Given the release, x then has the mean
+    site + spread · pull, where pull = V (Uᵀb / s − Vᵀ site) / (spread + (σ / s)²).
+    """
+
+    per_draw = ("_target", "_widest", "_site", "_spread", "_pull", "_mean", "_precision", "_slack")
+    tolerance = 0.02
+
+    def __init__(self, spectrum: Spectrum, values: Array, sd: float, rate: Array) -> None:
+        self._spectrum, self._scales, self._sd = spectrum, spectrum.scales, sd
+        self._noise = spectrum.noise(sd)
+        self._target: Array = spectrum.modes.read(values).astype(spectrum.dtype)
+        overall = rate.mean(axis=0)
+        self._widest = 2 * (self._scales**2).mean() * overall * (1 - overall) + 1e-9
+        self._site = self._scales * rate
+        self._spread = self._variance(rate)
+
+    def evidence(self) -> Array:
+        residual = self._target - self._spectrum.from_records(self._site)
+        self._widen(residual)
+        self._pull = self._spectrum.to_records(residual / (self._spread + self._noise))
+        self._mean = self._site + self._spread * self._pull
+        self._precision, self._slack = self._spectrum.precision(self._sd, self._spread)
+        return self._scales * (self._pull + self._precision * (self._mean - self._scales / 2))
+
+    def absorb(self, belief: Array) -> None:
+        mean = self._scales * belief
+        known = (1 / self._slack - 1) / self._spread
+        spread = 1 / np.maximum(1 / self._variance(belief) - known, 1 / self._widest)
+        step = np.minimum(self._precision, LARGEST_STEP / (self._slack * self._spread))
+        pull = self._pull + step * (self._mean - mean)
+        self._site += DAMPING * (mean - spread * pull - self._site)
+        self._spread += DAMPING * (spread - self._spread)
+
+    def _variance(self, belief: Array) -> Array:
+        return (self._scales**2 * belief * (1 - belief)).mean(axis=0) + 1e-7 * self._widest
+
+    def _widen(self, residual: Array) -> None:
+        """Raise the spread to what the residual shows, less one standard error.
+
+        Beliefs that are sure and wrong would otherwise shrink it, and so confirm themselves.
+        """
+        weights = (1 / (self._spread + self._noise)) ** 2
+        total = weights.sum(axis=0) + 1e-30
+        measured = (weights * (residual**2 - self._noise)).sum(axis=0) / total
+        self._spread = np.clip(measured - np.sqrt(2 / total), self._spread, self._widest)
+
+
+def judge(spectrum: Spectrum, values: Array, sd: float, belief: Array) -> tuple[Array, Array]:
+    """−log P(b) if y were Gaussian around the beliefs, and whether b is that close to them."""
+    belief = belief.astype(spectrum.dtype)
+    residual = spectrum.modes.read(values) - spectrum.from_records(spectrum.scales * belief)
+    spread = (spectrum.scales**2 * (belief * (1 - belief) + 1e-6)).mean(axis=0)
+    variance = spread + spectrum.noise(sd).astype(float)
+    chi_squared, count = (residual**2 / variance).sum(axis=0), len(residual)
+    fits = chi_squared < count + MISFIT_SDS * np.sqrt(2 * count)
+    return (chi_squared + np.log(variance).sum(axis=0)) / 2, fits

@@ -1,56 +1,77 @@
 """A first look at how far the secret follows the public columns, in a Gaussian model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from leakgauge.arrays import Array
+from leakgauge.attacks.posterior.features import Features
 from leakgauge.attacks.posterior.modes import Modes
 from leakgauge.system import LinearSystem
 
-SHARES = (0.02, 0.05, 0.1, 0.17, 0.25, 0.35, 0.45, 0.55, 0.65, 0.75, 0.85)
+SHARES = (0.03, 0.08, 0.16, 0.3, 0.45, 0.6, 0.8)
+# The curved features' part of the trend, with the log odds against each. A step along a linear
+# function looks curved to a Gaussian model, so a curve needs clear evidence.
+CURVED_SHARES = {0.02: 0.0, 0.2: 1.0, 0.6: 3.0}
 # Log odds against any trend, so that chance patterns in an independent secret are ignored.
 DOUBT = 2.0
 
 
 @dataclass(frozen=True)
 class Trend:
-    """E[y] = p + Φ weights, for each draw."""
+    """E[y] = p + √(ρ p(1 − p)) Φw, where each draw has its own ρ and w."""
 
     share: Array
-    """T shares of the secret's variance that the features explain."""
+    """ρ, T shares of the secret's variance. It is 0 where the release shows no trend."""
+    profile: Array
+    """k × T prior variances of w."""
     weights: Array
-    """k × T."""
+    """k × T posterior means of w."""
     variances: Array
-    """k × T: what remains unknown of each weight."""
+    """k × T posterior variances of w."""
+
+    def nudged(self, sds: Array) -> "Trend":
+        """Another plausible trend: each of the k weights moves by so many posterior SDs."""
+        return replace(self, weights=self.weights + sds[:, None] * np.sqrt(self.variances))
+
+    def take(self, draws: Array) -> "Trend":
+        return Trend(*(values[..., draws] for values in vars(self).values()))
 
 
-def fit_trend(system: LinearSystem, modes: Modes, features: Array, prevalence: float) -> Trend:
-    """Choose ρ by marginal likelihood in y ~ N(p, p(1 − p)(ρ ΦΦᵀ + (1 − ρ) I))."""
-    flip, count = system.noise.flip, features.shape[1]
-    contrast = 1 - 2 * flip
-    rate = flip + contrast * prevalence
-    seen = contrast * modes.svd.from_records(features)
+def fit_trend(system: LinearSystem, modes: Modes, features: Features, prevalence: float) -> Trend:
+    """Maximise the marginal likelihood of y ~ N(p, p(1 − p)(ρ Φ diag(profile) Φᵀ + (1 − ρ) I))."""
+    from scipy.linalg.lapack import dtrtri
+
+    count = features.matrix.shape[1]
+    contrast = 1 - 2 * system.noise.flip
+    rate = system.noise.flip + contrast * prevalence
+    seen = modes.svd.from_records(features.matrix)
     centred = modes.read(system.values) - rate * modes.svd.from_records(modes.scales)
-    noise = (modes.noise_sd(system.noise.sd) / modes.svd.values[:, None]) ** 2
+    total = (modes.noise_sd(system.noise.sd) / modes.svd.values) ** 2 + rate * (1 - rate)
+    squares = centred**2
 
-    def misfit(variance: Array) -> Array:
-        return (centred**2 / variance).sum(axis=0) + np.log(variance).sum()
+    def deviance(variance: Array) -> Array:
+        return (1 / variance) @ squares + np.log(variance).sum()
 
-    best = misfit(noise + rate * (1 - rate)) - 2 * DOUBT
-    trend = Trend(np.zeros(system.draws), *np.zeros((2, count, system.draws)))
+    best = deviance(total) - 2 * DOUBT
+    trend = Trend(np.zeros(system.draws), *np.zeros((3, count, system.draws)))
     for share in SHARES if count else ():
-        smooth = share * prevalence * (1 - prevalence)
-        variance = noise + rate * (1 - rate) - contrast**2 * smooth
-        weighted = seen / variance
-        precision = np.eye(count) + smooth * weighted.T @ seen
-        covariance = smooth * np.linalg.inv(precision)
-        pull = weighted.T @ centred
-        weights = covariance @ pull
-        cost = misfit(variance) - (pull * weights).sum(axis=0) + np.linalg.slogdet(precision)[1]
-        better = cost < best
-        best = np.minimum(cost, best)
-        trend.share[better] = share
-        trend.weights[:, better] = weights[:, better]
-        trend.variances[:, better] = covariance.diagonal()[:, None]
+        smooth = contrast**2 * share * prevalence * (1 - prevalence)
+        weighted = seen.T / (total - smooth)
+        information = smooth * (weighted @ seen)
+        pull = contrast * np.sqrt(share * prevalence * (1 - prevalence)) * (weighted @ centred)
+        white = deviance(total - smooth)
+        for curved_share, doubt in CURVED_SHARES.items():
+            profile = features.profile(curved_share)
+            factor = np.linalg.cholesky(information + np.diag(1 / profile))
+            root = dtrtri(factor, lower=1)[0]
+            whitened = root @ pull
+            complexity = np.log(factor.diagonal() ** 2 * profile).sum() + 2 * doubt
+            cost = white - (whitened**2).sum(axis=0) + complexity
+            better = cost < best
+            best = np.minimum(cost, best)
+            trend.share[better] = share
+            trend.profile[:, better] = profile[:, None]
+            trend.weights[:, better] = root.T @ whitened[:, better]
+            trend.variances[:, better] = (root**2).sum(axis=0)[:, None]
     return trend
