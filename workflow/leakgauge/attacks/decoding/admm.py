@@ -14,6 +14,8 @@ STEPS_PER_CHECK = 20
 # Restart, with new penalties, once this share of all steps has passed since the last restart.
 RESTART_SHARE = 0.3
 LARGEST_RETUNING = 5.0
+# The duality gap waits longest for the multipliers, which a lower penalty settles sooner.
+PENALTY_BIAS = 0.6
 RELAXATION = 0.9
 
 
@@ -96,7 +98,8 @@ class _Iteration:
             np.sqrt(np.add.reduceat(move**2, [0, self._m]))
             for move in (dual_move, self._middle - self._anchor - dual_move)
         )
-        ratios = np.clip(dual_length / primal_length, 1 / LARGEST_RETUNING, LARGEST_RETUNING)
+        ratios = PENALTY_BIAS * dual_length / primal_length
+        ratios = ratios.clip(1 / LARGEST_RETUNING, LARGEST_RETUNING)
         factors = np.where((dual_length > 0) & (primal_length > 0), ratios, 1.0)
         if self.programme.power == 2:
             factors[0] = 1  # The loss's own curvature is the best penalty.
