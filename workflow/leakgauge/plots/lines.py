@@ -1,0 +1,89 @@
+"""The lines that several kinds of chart share: results, references and flags."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from leakgauge.plots import looks
+from leakgauge.plots.chart import Line, Look
+from leakgauge.plots.grouping import Curve, Facet, is_numeric
+from leakgauge.plots.wording import value_text
+
+FAILURE_NOTE = (
+    "A red cross marks a cell with failed trials. These stay out of the means and are no evidence"
+    " of privacy; a cross at the top has no result at all."
+)
+
+
+def positions(rows: pd.DataFrame, column: str) -> list[Any]:
+    """Numbers if the column holds them, and else each value's name."""
+    if rows[column].dtype.kind in "iuf":
+        return rows[column].astype(float).tolist()
+    return [value_text(column, value) or "none" for value in rows[column]]
+
+
+def result_line(curve: Curve, x: str, y: str) -> Line:
+    rows = curve.rows
+    line = Line(curve.label, positions(rows, x), positions(rows, y), curve.look, measured=True)
+    if f"{y}_low" in rows:
+        line.low, line.high = (rows[f"{y}_{end}"].tolist() for end in ("low", "high"))
+    return line
+
+
+def flags(rows: pd.DataFrame, x: str, heights: Any, label: str, look: Look) -> list[Line]:
+    if rows.empty:
+        return []
+    return [Line(label, positions(rows, x), np.broadcast_to(heights, len(rows)).tolist(), look)]
+
+
+def failures(curve: Curve, x: str, y: str) -> list[Line]:
+    rows = curve.rows[curve.rows["failed"] > 0]
+    heights = rows[y].fillna(np.inf) if is_numeric(rows[y]) else np.inf
+    return flags(rows, x, heights, "some trials failed", looks.FAILED)
+
+
+def references(
+    facet: Facet, x: str, values: Callable[[pd.DataFrame], pd.Series], label: str, look: Look
+) -> Iterator[Line]:
+    """A bound beside each curve: once if all agree, and else in each curve's own colour."""
+    distinct: dict[str, Line] = {}
+    for curve in facet.curves:
+        heights = values(curve.rows)
+        if heights.notna().any():
+            own = replace(look, colour=curve.look.colour)
+            line = Line("", positions(curve.rows, x), heights.astype(float).tolist(), own)
+            distinct.setdefault(repr((line.x, [f"{y:.3g}" for y in line.y])), line)
+    if len(distinct) == 1:
+        yield replace(*distinct.values(), label=label, look=look)
+    elif distinct:
+        yield from distinct.values()
+        yield Line(label, [], [], look)
+
+
+def ceilings(facet: Facet, x: str, column: str) -> Iterator[Line]:
+    yield from references(
+        facet,
+        x,
+        lambda rows: rows[column].where(rows["ceiling_holds"]),
+        "ceiling: no attack does better",
+        replace(looks.CEILING, dashes="-" if column == "ceiling" else (0, (8, 2)), width=1.2),
+    )
+    yield from references(
+        facet,
+        x,
+        lambda rows: rows[column].where(~rows["ceiling_holds"]),
+        "ceiling, where it does not hold",
+        looks.VOID_CEILING,
+    )
+
+
+def ceiling_note(rows: pd.DataFrame, column: str) -> str:
+    void = (rows[column].notna() & ~rows["ceiling_holds"]).any()
+    note = "The ceiling bounds every attack's expected accuracy if the secret bits are independent"
+    note += " of each other and of the public columns."
+    if void:
+        note += " Where it is grey or has short dashes that is not so, and an attack can pass it."
+    return note if rows[column].notna().any() else ""

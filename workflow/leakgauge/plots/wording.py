@@ -1,0 +1,112 @@
+"""Columns, settings and numbers as a reader sees them."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+SYMBOLS = {
+    "kernel_a": "a",
+    "kernel_b": "b",
+    "kernel_p": "p",
+    "release_ridge": "λ",
+    "noise_scale": "noise",
+    "noise_epsilon": "ε",
+    "epsilon": "ε",
+    "noise_delta": "δ",
+}
+AXES = {
+    "n": "records, n",
+    "d": "public columns, d",
+    "kernel_a": "kernel parameter a",
+    "kernel_b": "kernel offset b",
+    "kernel_p": "degree p",
+    "release_ridge": "ridge λ",
+    "noise_scale": "noise scale",
+    "noise_epsilon": "ε (smaller is more private)",
+    "epsilon": "ε (smaller is more private)",
+    "accuracy": "secret bits guessed right",
+    "threshold": "noise threshold",
+    "model_accuracy": "model's accuracy on held-out records",
+    "count_error": "RMS error of the counts",
+    "release_rms": "RMS of the released numbers",
+    "max_row_norm": "longest row, max ‖xᵢ‖",
+}
+NOISE_AXES = {
+    "gaussian": "noise SD",
+    "input_gaussian": "SD of the noise on the secret",
+    "randomized_response": "flip probability",
+    "rounding": "rounding step",
+    "outliers": "noise SD, apart from the outliers",
+}
+KIND_WORDS = {"lp": "LP", "gaussian": "Gaussian", "laplace": "Laplace", "laplacian": "Laplacian"}
+KIND_ENDINGS = {"dataset": " data", "kernel": " kernel", "noise": " noise"}
+KINDS = ("dataset", "release", "kernel", "noise", "attack")
+_RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+
+
+def number(value: float, digits: int = 3) -> str:
+    if value == 0 or not math.isfinite(value):
+        return f"{value:g}"
+    mantissa, power = f"{value:.{digits - 1}e}".split("e")
+    if -4 < int(power) < 5:
+        return f"{float(f'{mantissa}e{power}'):,.12g}".replace("-", "−")
+    factor = "" if float(mantissa) == 1 else f"{float(mantissa):g}×"
+    return f"{factor}10{str(int(power)).translate(_RAISED)}".replace("-", "−")
+
+
+def percent(share: float) -> str:
+    """Never 100% for less than all."""
+    return f"{min(round(100 * share, 1), 99.9) if share < 1 else 100 * share:g}%"
+
+
+def span(values: Iterable[float], digits: int = 2) -> str:
+    ordered = sorted(values)
+    return " to ".join(dict.fromkeys(number(v, digits) for v in (ordered[0], ordered[-1])))
+
+
+def power(exponent: float) -> str:
+    return f"{round(exponent, 2) + 0:.2f}".replace("-", "−")
+
+
+def axis_label(column: str, rows: pd.DataFrame | None = None) -> str:
+    if column == "noise_scale" and rows is not None:
+        if (rows["release"] == "joint").all():
+            return "factor on each part's noise"
+        if rows["noise"].nunique() == 1:
+            return NOISE_AXES.get(rows["noise"].iloc[0], AXES[column])
+    return AXES.get(column, column.replace("_", " "))
+
+
+def symbol(column: str) -> str:
+    part, _, name = column.partition("_")
+    return SYMBOLS.get(column) or (name if name and part in KINDS else column).replace("_", " ")
+
+
+def value_text(column: str, value: Any) -> str:
+    if pd.isna(value):
+        return ""
+    if column in KINDS:
+        return " ".join(KIND_WORDS.get(word, word) for word in str(value).split("_"))
+    if column == "dataset_shuffle":
+        return "shuffled secret" if str(value) == "True" else "real secret"
+    if isinstance(value, bool | np.bool_):
+        return str(value)
+    if isinstance(value, str):
+        return value
+    return f"{int(value):,}" if abs(value) < 1e9 and value % 1 == 0 else number(value, 4)
+
+
+def setting(column: str, value: Any) -> str:
+    text = value_text(column, value)
+    if column == "noise" and text in ("none", "rounding", "outliers", "randomized response"):
+        return "no noise" if text == "none" else text
+    if not text or column in (*KINDS, "dataset_shuffle", "release_loss", "release_function"):
+        return text and text + KIND_ENDINGS.get(column, "")
+    return text if text.startswith("ε = ") else f"{symbol(column)} = {text}"
+
+
+def sentences(*parts: str) -> str:
+    return " ".join(part for part in parts if part)
