@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import Field, field_validator, model_validator
 
+from leakgauge.errors import suggest
 from leakgauge.parts import Settings
 from leakgauge.study.fields import Place, check_keys, field_types, refuse, validated
 from leakgauge.study.loading import FILE_KB, load_yaml, merged
@@ -59,11 +60,29 @@ class TrialsExperiment(Experiment):
     target: float = Field(0.95, gt=0, le=1, description="The accuracy whose threshold is reported.")
 
 
+class Judging(Settings):
+    """What the verdict judges. A gate replaces the default meaning of "broken"."""
+
+    planned: tuple[str, ...] = Field(
+        min_length=1, description="The `trials` experiments that hold what is to be published."
+    )
+    examples: bool = Field(False, description="Whether they only stand in for a real plan.")
+    fail_above: float | None = Field(None, ge=0, lt=1, description="Broken above this accuracy.")
+    max_exposed: int | None = Field(None, ge=0, description="Broken if more records are exposed.")
+    notes: tuple[str, ...] = Field((), description="Remarks that the verdict repeats.")
+
+    @field_validator("planned", "notes", mode="before")
+    @classmethod
+    def _one_or_several(cls, given: Any) -> Any:
+        return [given] if isinstance(given, str) else given
+
+
 class Study(Settings):
     name: str = Field(description="Results go to results/<name>/.")
     seed: int = 0
     spectra: dict[str, SpectraExperiment] = {}
     trials: dict[str, TrialsExperiment] = {}
+    verdict: Judging | None = None
     limits: Limits = Limits()
 
     @field_validator("name")
@@ -82,6 +101,10 @@ class Study(Settings):
             raise ValueError("the study has no experiment. Add one under `spectra` or `trials`.")
         for name in self.spectra.keys() & self.trials.keys():
             raise ValueError(f"{name!r} is in both `spectra` and `trials`. Rename one.")
+        for name in self.verdict.planned if self.verdict else ():
+            if name not in self.trials:
+                cure = suggest(name, self.trials)
+                raise ValueError(f"verdict.planned: {name!r} is not under `trials`. {cure}")
         return self
 
 

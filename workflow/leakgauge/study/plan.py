@@ -61,6 +61,7 @@ def make_plan(study: Study, folder: Path) -> Plan:
         "seed": study.seed,
         "readings": cells.readings,
         "notes": list(cells.notes),
+        "verdict": study.verdict and study.verdict.settings(),
     }
     jobs += _final_jobs(study, outline, jobs, cells.cells, cells.trials)
     inspections = list(cells.inspections.values())
