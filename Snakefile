@@ -33,9 +33,5 @@ onstart:
     launch.start()
 
 
-onsuccess:
-    launch.finish()
-
-
 onerror:
     launch.explain()

@@ -10,6 +10,12 @@ from typing import IO
 PARTIAL = ".partial"
 
 
+def flush_to_disk(file: IO[bytes]) -> None:
+    """A full disk may be reported only now."""
+    file.flush()
+    os.fsync(file.fileno())
+
+
 @contextmanager
 def atomic_file(path: Path, private: bool = False) -> Iterator[IO[bytes]]:
     """Write under a temporary name, then rename. A private file is for its owner only."""
@@ -18,8 +24,7 @@ def atomic_file(path: Path, private: bool = False) -> Iterator[IO[bytes]]:
     try:
         with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             yield file
-            file.flush()
-            os.fsync(file.fileno())  # A full disk may be reported only now.
+            flush_to_disk(file)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

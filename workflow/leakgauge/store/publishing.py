@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import IO
 
 from leakgauge.store import shards
-from leakgauge.store.atomic import atomic_file
+from leakgauge.store.atomic import atomic_file, flush_to_disk
 from leakgauge.store.layout import PLANNED, RESULTS, STAMP_PREFIX
 from leakgauge.store.lock import take_lock
 
@@ -16,7 +16,6 @@ from leakgauge.store.lock import take_lock
 def publish(stamp: Path, sources: Iterable[Path], study_text: str, uses: list[str]) -> None:
     """Unpack the shards. No old file is replaced until every new one is on the disk."""
     folder = stamp.parent
-    sizes: dict[str, int] = {}
     with take_lock("publish", wait=True):
         stamps = list(folder.glob(f"{STAMP_PREFIX}*"))
         earlier = {name for old in stamps for name in _read(old).get("files", {})}
@@ -37,7 +36,7 @@ def publish(stamp: Path, sources: Iterable[Path], study_text: str, uses: list[st
             sizes = {name: file.tell() for name, file in staged.items()}
             record.write(json.dumps({"files": sizes, "uses": uses}).encode())
             for file in (record, *staged.values()):
-                file.flush()
+                flush_to_disk(file)
             for old in stamps:
                 old.unlink()
         for name in earlier - sizes.keys():

@@ -21,7 +21,7 @@ class FieldType:
     inner: Any = None
     """The settings class, for a part or for named parts."""
     words: tuple[str, ...] = ()
-    """Words that a numeric field also takes, such as `auto`."""
+    """The words that it takes, such as `auto` for a number."""
 
 
 @cache
@@ -73,7 +73,7 @@ def _classify(annotation: Any) -> FieldType:
         return FieldType("path")
     if float in options or int in options:
         return FieldType("number" if float in options else "integer", words=words)
-    return FieldType("other")
+    return FieldType("other", words=words)
 
 
 def _options(annotation: Any) -> list[Any]:

@@ -1,5 +1,6 @@
 """What the Snakefile asks of the package."""
 
+import atexit
 import math
 import os
 import shlex
@@ -10,7 +11,7 @@ from typing import Any
 
 from leakgauge.store.failures import MESSAGE_PREFIX, one_line_errors
 from leakgauge.store.jobs import Job
-from leakgauge.store.layout import CACHE, RESULTS, cache_folder, log_path, stamp_path, workflow_root
+from leakgauge.store.layout import CACHE, cache_folder, log_path, stamp_path, workflow_root
 from leakgauge.store.lock import take_lock
 from leakgauge.store.publishing import note_planned, published_files
 from leakgauge.store.shards import is_whole
@@ -41,6 +42,9 @@ class Launch:
             self._plan = make_plan(study, paths[0].resolve().parent)
             self._jobs = {job.name: job for job in self._plan.jobs}
             self._discard_damaged(self._plan)
+        if self._lock:
+            # Snakemake calls no hook when there is nothing to do, and prints more after one.
+            atexit.register(_point_to_results, self._plan.stamp)
         if "mem_mb" not in workflow.global_resources:
             workflow.register_resource("mem_mb", math.floor(self._plan.memory_limit / 1e6))
 
@@ -110,10 +114,6 @@ class Launch:
                 if not self._plan.is_done(job):
                     log_path(job.stage, job.name).unlink(missing_ok=True)
 
-    def finish(self) -> None:
-        assert self._plan is not None
-        print(f"Results are in {RESULTS / self._plan.study.name}/", file=sys.stderr)
-
     def explain(self) -> None:
         """Print why the first failed job failed."""
         assert self._plan is not None
@@ -144,3 +144,8 @@ class Launch:
                 job.output.unlink()
         if plan.stamp.exists() and not published_files(plan.stamp):
             plan.stamp.unlink()
+
+
+def _point_to_results(stamp: Path) -> None:
+    if published_files(stamp):
+        print(f"Results are in {stamp.parent}/. Start with {stamp.parent / 'report.html'}")

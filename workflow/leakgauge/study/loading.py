@@ -11,6 +11,7 @@ from leakgauge.errors import LeakgaugeError
 
 FILE_KB = 1000.0
 DEEPEST = 30
+TOO_DEEP = f"nested more than {DEEPEST} deep. Flatten the lists."
 NULLS = ("", "~", "null", "Null", "NULL")
 MERGE = "<<"
 
@@ -45,6 +46,8 @@ def _parse(text: str, path: str, file_kb: float) -> Any:
         mark = getattr(error, "problem_mark", None)
         place = f", line {mark.line + 1}" if mark else ""
         problem = getattr(error, "problem", None) or "it holds a character that is not text"
+        if "depth" in problem:  # The parser looks ahead, and may meet its own limit first.
+            raise LeakgaugeError(f"{path}{place}: {TOO_DEEP}") from None
         raise LeakgaugeError(
             f"{path}{place}: not valid YAML: {problem}. Check the indentation (spaces, not tabs),"
             " the brackets, and the quotes around text such as '>0'."
@@ -128,7 +131,7 @@ class _Builder:
         self._budget -= size
         self._deepest = max(self._deepest, depth)
         if depth > DEEPEST:
-            raise _at(event, f"nested more than {DEEPEST} deep. Flatten the lists.")
+            raise _at(event, TOO_DEEP)
         if self._budget < 0:
             raise _at(event, "its aliases make the file too large. Use fewer of them.")
 
