@@ -1,0 +1,88 @@
+"""What must hold for every noise law."""
+
+import numpy as np
+import pytest
+from examples import RIDGE, STREAM, dense, mechanism_of, published, sampled
+
+from leakgauge.attacks import Attack
+from leakgauge.noise import Noise
+from leakgauge.trials.attacking import attack_scales
+
+DATA = sampled("gaussian", n=200)
+ON_OUTPUT = [kind for kind, law in Noise.kinds().items() if not law.on_secret]
+
+
+def errors(kind, scale, draws=50):
+    mechanism = mechanism_of(RIDGE, DATA, kind)
+    exact = mechanism.exact(DATA.secret).values
+    return published(mechanism, DATA.secret, scale, draws).values - exact
+
+
+@pytest.mark.parametrize("kind", ON_OUTPUT)
+def test_the_stated_sd_and_bound_are_the_real_ones(kind):
+    noise, drawn = Noise.model_validate(kind), errors(kind, 0.01)
+    assert np.sqrt(np.mean(drawn**2)) == pytest.approx(noise.sd(0.01), rel=0.08)
+    if noise.unit_bound is not None:
+        assert np.abs(drawn).max() == pytest.approx(0.01 * noise.unit_bound, rel=0.03)
+
+
+@pytest.mark.parametrize("kind", Noise.kinds())
+def test_more_draws_leave_the_first_ones_alone(kind):
+    np.testing.assert_allclose(errors(kind, 0.1, 3), errors(kind, 0.1, 9)[:, :3], atol=1e-12)
+
+
+@pytest.mark.parametrize("kind", Noise.kinds())
+def test_a_scale_scores_the_same_alone_and_in_a_sweep(kind):
+    mechanism, attack = mechanism_of(RIDGE, DATA, kind), Attack.model_validate("least_squares")
+    scales = np.array([0.0, 0.05, 0.2, 0.45])
+    swept = attack_scales(mechanism, attack, DATA, STREAM, scales, 300)
+    alone = attack_scales(mechanism, attack, DATA, STREAM, scales[2:3], 300)
+    np.testing.assert_array_equal(swept["hamming"][2], alone["hamming"][0])
+    assert swept["auc"][2] == pytest.approx(alone["auc"][0], abs=1e-6)
+
+
+@pytest.mark.parametrize("kind", [k for k in Noise.kinds() if k not in ("none", "outliers")])
+def test_auto_covers_the_fall_of_accuracy(kind):
+    mechanism = mechanism_of(RIDGE | {"kernel": {"kind": "polynomial", "p": 4}}, DATA, kind)
+    scales = np.array(mechanism.scale_range())
+    for attack in ("least_squares", "posterior"):
+        result = attack_scales(mechanism, Attack.model_validate(attack), DATA, STREAM, scales, 10)
+        quiet, loud = 1 - result["hamming"].mean(axis=1) / 200
+        assert quiet > 0.99
+        assert loud < 0.65
+
+
+def test_aligned_noise_does_more_harm_than_random_signs():
+    inverse = np.linalg.inv(
+        dense(mechanism_of(RIDGE | {"kernel": {"kind": "gaussian", "a": 0.02}}, DATA).query.matrix)
+    )
+    release = RIDGE | {"kernel": {"kind": "gaussian", "a": 0.02}}
+    aligned, signs = (mechanism_of(release, DATA, k).draw(STREAM, 20) for k in ("aligned", "sign"))
+    assert (
+        np.linalg.norm(inverse @ aligned, axis=0).min()
+        > 0.95 * np.linalg.norm(inverse, 2) * 200**0.5
+    )
+    assert np.linalg.norm(inverse @ aligned) > 5 * np.linalg.norm(inverse @ signs)
+
+
+def test_outliers_hit_exactly_their_fraction():
+    assert set((np.abs(errors("outliers", 1.0)) > 500).sum(axis=0)) == {20}
+
+
+def test_noise_on_the_secret_comes_before_the_release():
+    mechanism = mechanism_of(RIDGE, DATA, "randomized_response")
+    fitted = mechanism.query.matrix.solve(published(mechanism, DATA.secret, 0.2, 100).values)
+    assert np.abs(fitted - fitted.round()).max() < 1e-9
+    assert np.mean(fitted.round() != DATA.secret[:, None]) == pytest.approx(0.2, abs=0.01)
+
+    mechanism = mechanism_of({"kind": "subset_sums", "queries": 50}, DATA, "input_gaussian")
+    system = mechanism.read(published(mechanism, DATA.secret, 0.7, 400).values, 0.7)
+    residual = system.values - system.matrix.apply(DATA.secret[:, None] * 1.0)
+    assert np.abs(np.cov(residual) - 0.49 * np.eye(50)).max() < 0.13
+
+
+@pytest.mark.parametrize(("step", "exact"), [(1, True), (0.1, True), (5, False), (0.3, False)])
+def test_an_attacker_knows_when_rounding_leaves_counts_exact(step, exact):
+    mechanism = mechanism_of("subset_sums", DATA, "rounding")
+    system = mechanism.read(published(mechanism, DATA.secret, step).values, step)
+    assert (system.noise.sd == 0) == exact

@@ -1,0 +1,120 @@
+"""What must hold for every release."""
+
+import numpy as np
+import pytest
+from examples import RELEASES, STREAM, dense, example, mechanism_of, published
+
+from leakgauge.attacks import Attack
+from leakgauge.releases import Release
+from leakgauge.study.fields import field_types
+from leakgauge.trials.attacking import attack_scales
+
+every_release = pytest.mark.parametrize("name", RELEASES)
+
+
+def test_every_kind_has_an_example():
+    # A release that cannot exist without a file of numbers is tested with such files.
+    needs_file = {
+        kind
+        for kind, model in Release.kinds().items()
+        for key, field in model.model_fields.items()
+        if field.is_required() and field_types(model)[key].form == "path"
+    }
+    assert {settings["kind"] for _, settings in RELEASES.values()} == set(
+        Release.kinds()
+    ) - needs_file
+
+
+@every_release
+def test_the_true_secret_satisfies_the_exact_system(name):
+    data, release = example(name)
+    mechanism = mechanism_of(release, data, "none")
+    answers = published(mechanism, data.secret)
+    system = mechanism.read(answers.values, 0.0)
+    lower, upper = system.limits or (system.values, system.values)
+
+    def violation(secret):
+        product = system.matrix.apply(secret[:, None] * 1.0)
+        return max((lower - product).max(), (product - upper).max())
+
+    assert not answers.status.any()
+    assert violation(data.secret) < 1e-8
+    assert max(violation(~data.secret), violation(np.ones(len(data.secret)))) > 1e-4
+
+
+@every_release
+def test_planning_knows_the_size(name):
+    data, release = example(name)
+    mechanism = mechanism_of(release, data)
+    size = release.size(data.shape())
+    rows, records = mechanism.read(published(mechanism, data.secret).values, 0.0).matrix.shape
+    assert (records, size.per_draw) == (size.records, mechanism.per_draw)
+    assert rows <= size.rows <= 2 * rows
+    assert release.linear == all(part.query.linear for part, _ in mechanism.parts())
+
+
+@every_release
+def test_sensitivity_is_what_flipping_each_bit_gives(name):
+    data, release = example(name)
+    mechanism = mechanism_of(release, data)
+    guarantee = mechanism.guarantee()
+    if not release.linear:
+        assert guarantee is None
+        return
+    flipped = data.secret[:, None] ^ np.eye(len(data.secret), dtype=bool)
+    moves = np.vstack(
+        [
+            (part.query.answer(flipped * 1.0).values - part.exact(data.secret).values) / factor
+            for part, factor in mechanism.parts()
+        ]
+    )
+    np.testing.assert_allclose(guarantee.mu, np.linalg.norm(moves, axis=0), rtol=1e-7, atol=1e-12)
+    if release.kind != "joint":
+        laplace = mechanism_of(release, data, "laplace").guarantee()
+        np.testing.assert_allclose(
+            laplace.laplace, np.abs(moves).sum(axis=0), rtol=1e-7, atol=1e-12
+        )
+        assert laplace.mu is None
+
+
+@pytest.mark.parametrize("name", [n for n in RELEASES if "median" not in n and n != "suppressed"])
+def test_the_system_states_the_noise_on_its_rows(name):
+    data, release = example(name)
+    mechanism, scale = mechanism_of(release, data), 1e-3
+    values = published(mechanism, data.secret, scale, draws=40).values
+    systems = [mechanism.read(column[:, None], scale) for column in values.T]
+    residuals = [(s.values[:, 0] - dense(s.matrix) @ data.secret) / s.noise.sd for s in systems]
+    # A nonlinear score's slope is taken from the prior, so there the match is rough.
+    assert np.std(residuals) == pytest.approx(1, abs=0.12 if release.linear else 0.45)
+
+
+@every_release
+def test_the_least_singular_value_matches_lapack(name):
+    data, release = example(name)
+    values = np.linalg.svd(dense(release.bind(data.public, STREAM).matrix), compute_uv=False)
+    least = values[-1] if len(values) == len(data.secret) else 0
+    found = release.singular_range(data.public, STREAM)
+    assert found == pytest.approx((least, values[0]), rel=1e-6, abs=1e-7 * values[0])
+
+
+@pytest.mark.parametrize("attack", Attack.kinds())
+@pytest.mark.parametrize("name", ["ridge", "polynomial ridge", "signs", "joint"])
+def test_every_attack_wins_on_an_exact_full_rank_system(name, attack):
+    data, release = example(name)
+    mechanism = mechanism_of(release, data, "none")
+    result = attack_scales(mechanism, Attack.model_validate(attack), data, STREAM, np.zeros(1), 1)
+    assert (result["status"].item(), result["hamming"].item()) == (0, 0)
+
+
+@pytest.mark.parametrize("attack", Attack.kinds())
+@every_release
+def test_every_attack_runs_on_every_release(name, attack):
+    data, release = example(name)
+    mechanism = mechanism_of(release, data)
+    scales = np.array(mechanism.scale_range())
+    result = attack_scales(mechanism, Attack.model_validate(attack), data, STREAM, scales, 3)
+    assert not result["status"].any()
+    quiet, loud = 1 - result["hamming"].mean(axis=1) / len(data.secret)
+    # Which cells are withheld leaks however loud the noise is.
+    assert loud < 0.75 or name == "suppressed"
+    assert quiet > (0.4 if "median" in name else loud)

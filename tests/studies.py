@@ -1,0 +1,73 @@
+"""Running a study from a test: in this process for its numbers, or whole for its behaviour."""
+
+import os
+import runpy
+import subprocess
+import sys
+from contextlib import chdir
+from pathlib import Path
+from unittest.mock import patch
+
+import pandas as pd
+
+from leakgauge.store.shards import load_files
+from leakgauge.study.config import read_study
+from leakgauge.study.fingerprint import script_path
+from leakgauge.study.plan import make_plan
+
+ROOT = Path(__file__).resolve().parents[1]
+TABLES = ("spectra", "trials", "summary", "thresholds", "exponents", "records")
+
+
+def plan(folder, text):
+    path = folder / "study.yaml"
+    path.write_text(text, encoding="utf-8")
+    with chdir(folder):
+        return make_plan(read_study([path]), folder)
+
+
+def compute(folder, text):
+    """Run the jobs' own scripts up to the tables. Returns the tables, and the jobs that ran."""
+    planned, ran = plan(folder, text), []
+    with chdir(folder):
+        for job in planned.jobs:
+            if not planned.is_done(job):
+                job.save()
+                with patch.object(sys, "argv", ["script", job.stage, job.name]):
+                    runpy.run_path(str(script_path(job.stage)))
+                ran.append(job)
+            if job.stage == "tables":
+                for name, content in load_files(job.output).items():
+                    Path(name).parent.mkdir(exist_ok=True)
+                    Path(name).write_bytes(content)
+                return read_tables(Path()), ran
+
+
+def tables_of(folder, text):
+    return compute(folder, text)[0]
+
+
+def read_tables(folder):
+    return {name: pd.read_parquet(folder / "tables" / f"{name}.parquet") for name in TABLES}
+
+
+def assert_same_tables(first, second):
+    for name in TABLES:
+        pd.testing.assert_frame_equal(first[name], second[name], rtol=1e-6, obj=name)
+
+
+def command(folder, module, *arguments, **variables):
+    return subprocess.run(
+        [sys.executable, "-m", module, *map(str, arguments)],
+        cwd=folder,
+        env=os.environ | variables,
+        capture_output=True,
+        text=True,
+        timeout=240,
+    )
+
+
+def shard_times(folder):
+    """When each shard was written, by its path within the cache."""
+    cache = folder / "results" / ".cache"
+    return {str(p.relative_to(cache)): p.stat().st_mtime_ns for p in cache.glob("*/*.zip")}

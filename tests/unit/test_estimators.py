@@ -1,0 +1,178 @@
+"""Each released statistic against an independent computation of it."""
+
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from examples import STREAM, dense, joint, mechanism_of, published, sampled, small_table
+from scipy.optimize import minimize
+from scipy.special import huber
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.linear_model import LogisticRegression
+
+from leakgauge.datasets import Data, Public
+from leakgauge.errors import LeakgaugeError
+from leakgauge.releases import Release
+from leakgauge.system import Status
+
+DATA = sampled("gaussian", n=150, d=5)
+X, Y = DATA.public.matrix, DATA.secret * 1.0
+WHOLE = {"kind": "regression", "columns_per_model": "all", "intercept": True}
+
+
+def exact(release, data=DATA):
+    answers = published(mechanism_of(release, data, "none"), data.secret)
+    assert answers.status.item() == Status.OK
+    return answers.values[:, 0]
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        ({"kind": "gaussian", "a": 0.3}, {"kernel": "rbf", "gamma": 0.3}),
+        ({"kind": "laplacian", "a": 0.3}, {"kernel": "laplacian", "gamma": 0.3}),
+        (
+            {"kind": "polynomial", "a": 0.5, "b": 2, "p": 3},
+            {"kernel": "poly", "gamma": 0.5, "coef0": 2, "degree": 3},
+        ),
+    ],
+)
+def test_kernel_ridge_matches_scikit_learn(ours, theirs):
+    model = KernelRidge(alpha=0.7, **theirs).fit(X, Y)
+    release = {"kind": "kernel_ridge", "kernel": ours, "ridge": 0.7}
+    np.testing.assert_allclose(exact(release), model.dual_coef_, atol=1e-9)
+    others = sampled("gaussian", d=5, seed=1).public
+    guesses = mechanism_of(release, DATA).query.predict(model.dual_coef_[:, None], others)
+    np.testing.assert_array_equal(guesses[:, 0], model.predict(others.matrix) >= 0.5)
+
+
+@pytest.mark.parametrize(
+    ("loss", "family"), [("linear", "Gaussian"), ("logistic", "Binomial"), ("poisson", "Poisson")]
+)
+def test_glms_match_statsmodels(loss, family):
+    def fit(columns):
+        return sm.GLM(Y, columns, getattr(sm.families, family)()).fit(tol=1e-13).params
+
+    np.testing.assert_allclose(exact(WHOLE | {"loss": loss}), fit(sm.add_constant(X)), atol=1e-8)
+    alone = np.concatenate([fit(column) for column in X.T])
+    np.testing.assert_allclose(exact({"kind": "regression", "loss": loss}), alone, atol=1e-8)
+    groups = np.concatenate([fit(sm.add_constant(part)) for part in (X[:, :3], X[:, 3:])])
+    np.testing.assert_allclose(
+        exact(WHOLE | {"loss": loss, "columns_per_model": 3}), groups, atol=1e-8
+    )
+
+
+def test_columns_in_raw_units_are_not_taken_for_collinear():
+    units = np.array([1e-4, 1, 1e3, 1e6, 1])
+    raw = Data(Public(X * units, 0.5), DATA.secret)
+    logistic = WHOLE | {"loss": "logistic"}
+    np.testing.assert_allclose(exact(logistic, raw)[1:] * units, exact(logistic)[1:], rtol=1e-7)
+
+
+def test_the_penalty_is_scikit_learns():
+    model = LogisticRegression(C=1 / 3, tol=1e-12, solver="newton-cholesky").fit(X, Y)
+    found = exact(WHOLE | {"loss": "logistic", "penalty": 3})
+    np.testing.assert_allclose(found, [*model.intercept_, *model.coef_[0]], atol=1e-7)
+
+
+def test_huber_matches_scipy():
+    def loss(theta):
+        return huber(0.3, Y - sm.add_constant(X) @ theta).sum()
+
+    found = exact(WHOLE | {"loss": "huber", "huber_delta": 0.3})
+    reference = minimize(loss, np.zeros(6), method="BFGS", tol=1e-9)
+    assert loss(found) <= reference.fun + 1e-9
+    np.testing.assert_allclose(found, reference.x, atol=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_median_matches_statsmodels():
+    data = Data(Public(X + 1.5, 0.5), X[:, 0] + X[:, 1] > -0.7)
+    points, y = data.public.matrix, data.secret * 1.0
+    designs = [sm.add_constant(points), *points.T[:, :, None]]
+    fits = [exact(WHOLE | {"loss": "median"}, data)]
+    fits += list(exact({"kind": "regression", "loss": "median"}, data)[:, None])
+    for design, theta in zip(designs, fits, strict=True):
+        reference = sm.QuantReg(y, design).fit(0.5, p_tol=1e-9, max_iter=5000).params
+        assert np.abs(y - design @ theta).sum() == pytest.approx(
+            np.abs(y - design @ reference).sum(), rel=1e-4
+        )
+
+
+@pytest.mark.parametrize("loss", ["logistic", "poisson"])
+def test_separation_gets_a_status_and_a_penalty_cures_it(loss):
+    rare = (np.arange(150) < 6) & ~DATA.secret
+    data = Data(Public(np.column_stack([X, rare]), 0.5), DATA.secret)
+    answers = published(mechanism_of(WHOLE | {"loss": loss}, data, "none"), data.secret)
+    assert answers.status.item() == Status.SEPARATED
+    assert np.abs(exact(WHOLE | {"loss": loss, "penalty": 1}, data)).max() < 3
+
+
+def test_a_fit_that_runs_out_of_steps_gets_a_status(monkeypatch):
+    monkeypatch.setattr("leakgauge.releases.regression.models.NEWTON_STEPS", 2)
+    answers = published(mechanism_of(WHOLE | {"loss": "logistic"}, DATA), DATA.secret)
+    assert answers.status.item() == Status.FIT_NOT_CONVERGED
+
+
+def test_contingency_tables_match_pandas_and_stay_sparse():
+    data = small_table()
+    frame = pd.DataFrame({c.name: c.values for c in data.public.columns} | {"y": data.secret})
+    frame["score"] = pd.qcut(frame["score"], 3, labels=False)
+    cells = frame.groupby(["town", "score"])["y"]
+    expected = np.concatenate([cells.sum(), cells.size() - cells.sum()])
+    release = {"kind": "marginals", "column_sets": [["town", "score"]], "bins": 3, "cells": "both"}
+    np.testing.assert_array_equal(exact(release, data), expected)
+    hidden = exact(release | {"suppress_below": 3}, data)
+    np.testing.assert_array_equal(hidden, np.where(expected < 3, np.nan, expected))
+    assert mechanism_of(release, data).query.matrix.explicit().nnz == 2 * 60
+
+
+FUNCTIONS = {
+    "and": (lambda a, b, y: a & b & y, 3),
+    "or": (lambda a, b, y: a | b | y, 3),
+    "xor": (lambda a, b, y: a ^ b ^ y, 3),
+    "majority": (lambda a, b, y: a + b + y >= 2, 3),
+    "decision_tree": (lambda a, b, y: np.where(a, 0, b) != y, 3),
+    (0, 0, 0, 0, 0, 1, 0, 1): (lambda a, b, y: a & y, 2),
+    (0, 0, 0, 1, 1, 0, 1, 1): (lambda a, b, y: np.where(y, b, a), 2),
+}
+
+
+@pytest.mark.parametrize("function", FUNCTIONS, ids=str)
+def test_boolean_sums_and_degrees(function):
+    data, (apply, degree) = sampled("bernoulli", d=5), FUNCTIONS[function]
+    key = "function" if isinstance(function, str) else "truth_table"
+    release = Release.model_validate({"kind": "boolean", key: function})
+    pairs = itertools.combinations(data.public.matrix.T.astype(int), 2)
+    expected = [np.sum(apply(a, b, data.secret.astype(int))) for a, b in pairs]
+    np.testing.assert_array_equal(exact(release, data), expected)
+    assert release.facts(data.shape()) == {"degree": degree, "degenerate": degree < 3}
+    assert bool(release.notes()) == (degree < 3)
+
+
+def test_a_users_own_queries(tmp_path):
+    data, path = sampled("gaussian", n=4), tmp_path / "queries.csv"
+    path.write_text("1,0,1,1\n0,1,1,0\n1,1,-1,0\n")
+    release = Release.model_validate({"kind": "subset_sums", "query_file": path})
+    expected = [[1, 0, 1, 1], [0, 1, 1, 0], [1, 1, -1, 0]]
+    np.testing.assert_array_equal(dense(release.bind(data.public, STREAM).matrix), expected)
+    with pytest.raises(LeakgaugeError, match="4 columns, and the dataset has 60 records"):
+        release.size(sampled("gaussian").shape())
+
+
+def test_joint_parts_keep_their_own_noise_and_compose():
+    data = small_table()
+    release = joint(
+        model={"kind": "gaussian", "scale": 0.3}, counts={"kind": "laplace", "scale": 2}
+    )
+    mechanism = mechanism_of(release, data)
+    errors = published(mechanism, data.secret, 2, 200).values - exact(release, data)[:, None]
+    assert errors[-60:].std() == pytest.approx(0.6, rel=0.03)
+    assert errors[:-60].std() == pytest.approx(4 * 2**0.5, rel=0.03)
+    # Each record is in 6 two-column tables, which at scale 4 costs 1.5.
+    model = mechanism_of(release["parts"]["model"]["release"], data).guarantee()
+    assert mechanism.guarantee().epsilon(2, 1e-5) == pytest.approx(model.epsilon(0.6, 1e-5) + 1.5)
+    with_exact_part = joint(model={"kind": "gaussian", "scale": 0.3}, counts="none")
+    assert mechanism_of(with_exact_part, data).guarantee() is None

@@ -1,0 +1,117 @@
+"""A changed study computes only what is new, and its earlier rows keep their values."""
+
+from collections import Counter
+
+import pandas as pd
+import pyarrow.parquet as pq
+import pytest
+from studies import TABLES, assert_same_tables, compute, tables_of
+
+from leakgauge.errors import LeakgaugeError
+from leakgauge.store.jobs import file_hash
+from leakgauge.store.shards import load_arrays
+
+CELL = ["n", "kernel", "release_ridge", "attack", "noise_scale", "replicate", "draw"]
+
+
+def study(
+    n=20, kernel="gaussian", attack="least_squares", replicates=3, ridge=1, scale="auto", draws=4
+):
+    return f"""
+    spectra:
+      norms:
+        dataset: &data {{kind: gaussian, n: {n}, d: 3}}
+        kernel: &kernel {{kind: {kernel}, a: 1/d}}
+        replicates: {replicates}
+    trials:
+      attacks:
+        dataset: *data
+        release: {{kind: kernel_ridge, kernel: *kernel, ridge: {ridge}}}
+        noise: {{kind: gaussian, scale: {scale}}}
+        attack: {attack}
+        replicates: {replicates}
+        draws: {draws}
+    """
+
+
+def stages(jobs):
+    return dict(Counter(job.stage for job in jobs if job.stage != "tables"))
+
+
+EVERY = {"datasets": 1, "spectra": 1, "assessments": 1, "trials": 1}
+GROWTHS = [
+    ({"n": [30, 20]}, EVERY),
+    ({"kernel": ["laplacian", "gaussian"]}, {"spectra": 1, "assessments": 1, "trials": 1}),
+    ({"attack": ["lp_decoding", "least_squares"]}, {"trials": 1}),
+    ({"replicates": 5}, EVERY),
+    ({"ridge": [0.1, 1]}, {"assessments": 1, "trials": 1}),
+    ({"scale": [100, "auto"]}, {"assessments": 1, "trials": 1}),
+    ({"draws": 6}, {"trials": 1}),
+]
+
+
+@pytest.mark.parametrize(("growth", "new"), GROWTHS, ids=[next(iter(g)) for g, _ in GROWTHS])
+def test_growing_shrinking_and_growing_again(tmp_path, growth, new):
+    small = tables_of(tmp_path, study())
+    large, ran = compute(tmp_path, study(**growth))
+    assert stages(ran) == new
+    if "replicates" in growth:
+        assert {job.replicates for job in ran[:-1]} == {range(3, 5)}
+    for table, key in (("trials", CELL), ("spectra", ["n", "kernel", "replicate"])):
+        kept = small[table][key].merge(large[table], on=key)[small[table].columns]
+        pd.testing.assert_frame_equal(kept, small[table])
+    assert len(large["trials"]) > len(small["trials"])
+
+    for text, expected in ((study(), small), (study(**growth), large)):
+        again, ran = compute(tmp_path, text)
+        assert not ran
+        assert_same_tables(again, expected)
+
+    (tmp_path / "fresh").mkdir()
+    assert_same_tables(tables_of(tmp_path / "fresh", study(**growth)), large)
+
+
+def test_fewer_replicates_come_from_the_shard_of_more(tmp_path):
+    tables_of(tmp_path, study(replicates=5))
+    fewer, ran = compute(tmp_path, study(replicates=2))
+    assert stages(ran) == {}
+    (tmp_path / "fresh").mkdir()
+    assert_same_tables(fewer, tables_of(tmp_path / "fresh", study(replicates=2)))
+
+
+def test_a_files_content_decides_what_reruns_and_its_date_does_not(tmp_path):
+    path = tmp_path / "table.csv"
+    rows = "".join(f"{i * i % 17},{i % 3 == 0}\n" for i in range(20))
+    text = (
+        study()
+        + """
+      real: {dataset: {kind: table, path: table.csv, secret: y}, release: subset_sums, attack: least_squares}
+    """
+    )
+    path.write_text("x,y\n" + rows)
+    tables_of(tmp_path, text)
+    path.write_text("x,y\n" + rows)
+    assert not compute(tmp_path, text)[1]
+    path.write_text("x,y\n" + rows + "3,True\n")
+    tables, ran = compute(tmp_path, text)
+    assert stages(ran) == {"datasets": 1, "assessments": 1, "trials": 1}
+    assert set(tables["summary"].n) == {20, 21}
+    for name in TABLES:
+        metadata = pq.read_schema(tmp_path / "tables" / f"{name}.parquet").metadata
+        assert metadata[b"format_version"] == b"1"
+        assert file_hash(path).encode() in metadata[b"input_hashes"]
+
+
+def test_a_damaged_shard_is_never_read(tmp_path):
+    expected, ran = compute(tmp_path, study())
+    shard = tmp_path / next(job for job in ran if job.stage == "trials").output
+    whole = shard.read_bytes()
+    for damage in (whole[: len(whole) // 2], b""):
+        shard.write_bytes(damage)
+        assert stages(compute(tmp_path, study())[1]) == {"trials": 1}
+
+    shard.write_bytes(whole[:300] + bytes([whole[300] ^ 1]) + whole[301:])
+    with pytest.raises(LeakgaugeError, match="damaged or lost. Run the study again"):
+        load_arrays(shard)
+    (tmp_path / ran[-1].output).unlink()
+    assert_same_tables(tables_of(tmp_path, study()), expected)

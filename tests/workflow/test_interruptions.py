@@ -1,0 +1,97 @@
+"""Killed runs, rival runs and full disks."""
+
+import errno
+import itertools
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import chdir
+
+import pytest
+from studies import assert_same_tables, command, read_tables, shard_times, tables_of
+
+from leakgauge.store import publishing
+from leakgauge.store.failures import one_line_errors
+from leakgauge.store.layout import cache_folder, stamp_path
+from leakgauge.store.shards import save_files
+
+STUDY = """
+name: study
+trials:
+  sums:
+    dataset: {kind: bernoulli, n: [20, 30], d: 1}
+    release: subset_sums
+    attack: least_squares
+"""
+
+
+def start(folder):
+    arguments = [sys.executable, "-m", "leakgauge", "run", "study.yaml", "--cores", "1"]
+    return subprocess.Popen(
+        arguments,
+        cwd=folder,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+    )
+
+
+def wait_for_shards(folder, count, run):
+    while len(shard_times(folder)) < count:
+        assert run.poll() is None
+        time.sleep(0.02)
+
+
+def test_an_interrupted_run_goes_on_where_it_stopped(tmp_path):
+    (tmp_path / "whole").mkdir()
+    expected = tables_of(tmp_path / "whole", STUDY)
+    (tmp_path / "study.yaml").write_text(STUDY)
+
+    run = start(tmp_path)
+    wait_for_shards(tmp_path, 2, run)
+    os.killpg(run.pid, signal.SIGSTOP)
+    rival = command(tmp_path, "leakgauge", "run", "study.yaml")
+    os.killpg(run.pid, signal.SIGKILL)
+    run.wait()
+    assert rival.returncode == 1 and "another run is using" in rival.stderr
+    finished = shard_times(tmp_path)
+
+    run = start(tmp_path)
+    wait_for_shards(tmp_path, 5, run)
+    os.killpg(run.pid, signal.SIGINT)
+    assert run.wait() != 0
+
+    last = command(tmp_path, "leakgauge", "run", "study.yaml")
+    assert last.returncode == 0, last.stderr
+    assert finished.items() <= shard_times(tmp_path).items()
+    assert_same_tables(read_tables(tmp_path / "results" / "study"), expected)
+
+
+@pytest.mark.parametrize("failing_write", range(4))
+def test_a_full_disk_leaves_the_last_results_whole(tmp_path, monkeypatch, failing_write):
+    def publish(version):
+        source = cache_folder("tables") / f"{version}.zip"
+        publishing.publish(stamp_path("study", version), [source], version, [])
+
+    def published():
+        return {p.name: p.read_bytes() for p in tmp_path.glob("results/study/**/*") if p.is_file()}
+
+    with chdir(tmp_path):
+        for version in ("old", "new"):
+            files = {f"tables/{name}": version.encode() for name in "ab"}
+            save_files(cache_folder("tables") / f"{version}.zip", files)
+        publish("old")
+        before, writes = published(), itertools.count()
+
+        def fsync(descriptor):
+            if next(writes) == failing_write:
+                raise OSError(errno.ENOSPC, "No space left on device")
+
+        monkeypatch.setattr(os, "fsync", fsync)
+        with pytest.raises(SystemExit, match="the disk is full"), one_line_errors():
+            publish("new")
+        assert published() == before
+        publish("new")
+        assert published()["a"] == b"new" and ".published-old" not in published()
