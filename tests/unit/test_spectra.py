@@ -103,6 +103,15 @@ def test_one_close_pair_is_found_beside_the_unit_diagonal():
     assert spectral_norm(Gaussian(a=1.0), points, 1) - 1 == pytest.approx(1e-5, rel=1e-3)
 
 
+@pytest.mark.parametrize("memory", [1e9, 0])
+@pytest.mark.parametrize("lead", [1e-5, 1e-2])
+def test_duplicates_that_just_outweigh_the_largest_diagonal_entry_are_found(lead, memory):
+    kernel, points = Polynomial(b=0, p=4), np.pad(normal(), [(0, 20), (0, 1)])
+    expected = (1 + lead) * reference(kernel, points)[0]
+    points[-20:, -1] = (expected / 20) ** (1 / 8)
+    assert spectral_norm(kernel, points, 1, memory) == pytest.approx(expected, rel=1e-6)
+
+
 def test_an_unfinished_search_is_not_reported_as_converged(monkeypatch):
     monkeypatch.setattr(norms, "MAX_PASSES", 2)
     assert not kernel_spectrum(Polynomial(p=4), normal(), 1).converged

@@ -7,7 +7,7 @@ import numpy as np
 from leakgauge.arrays import Array
 from leakgauge.errors import LeakgaugeError
 from leakgauge.kernels import Kernel, spans
-from leakgauge.spectra.lanczos import Lanczos, RitzValue, capacity
+from leakgauge.spectra.lanczos import Lanczos, RitzPair, lanczos_bytes
 from leakgauge.spectra.tiles import TILE, Map, Tiles, tile_bytes, workers
 
 MEMORY = 1.5e9
@@ -18,7 +18,7 @@ NORM_TOLERANCE = 5e-7
 OFF_DIAGONAL_TOLERANCE = 1e-5
 # Vectors in a block when tiles are rebuilt, where they cost far less than another pass.
 WIDTH = 16
-MAX_PASSES = 1000
+MAX_PASSES = 3000
 CHECKED_ROWS = 32
 
 
@@ -65,7 +65,7 @@ def spectrum_cost(kernel: Kernel, n: int, d: int, memory: float = MEMORY) -> tup
     # Counted in float64, which is the fallback where float32 proves too coarse.
     held = min(8 * entries + _vector_bytes(n, WIDTH), max(memory, _vector_bytes(n, WIDTH)))
     rebuilt = 4 * entries + _vector_bytes(n, 1) > memory
-    seconds = 8 * (build + 3e-9 * entries) if rebuilt else 0.005 + build + 2e-8 * entries
+    seconds = 6 * (build + 2e-9 * entries) if rebuilt else 0.003 + build + 1e-8 * entries
     return held + 24.0 * n * d + 64.0 * TILE**2, seconds
 
 
@@ -75,13 +75,15 @@ class _Search:
     Leaving a constant out of the diagonal lets a tiny W be resolved beside it.
     """
 
-    def __init__(self, offsets: Array, width: int, tolerances: dict[float, float]) -> None:
+    def __init__(
+        self, offsets: Array, width: int, tolerances: dict[float, float], top_only: bool = False
+    ) -> None:
         self.offsets = offsets
         self.tolerances = tolerances
         """The relative tolerance of the norm at each shift."""
-        self.lanczos = Lanczos(len(offsets), width)
+        self.lanczos = Lanczos(len(offsets), width, offsets if top_only else None)
 
-    def leader(self, shift: float) -> RitzValue:
+    def leader(self, shift: float) -> RitzPair:
         return max(self.lanczos.ends, key=lambda end: abs(end.value + shift))
 
     def norm(self, shift: float) -> float:
@@ -101,7 +103,7 @@ class _Search:
     def exact_enough(self, kernel: Kernel, points: Array) -> bool:
         """Estimate the tiles' rounding error in vᵀWv, from float64 rows drawn in step with vᵢ²."""
         for shift, tolerance in self.tolerances.items():
-            vector, image = self.lanczos.vector_and_image(self.leader(shift))
+            vector, image = self.leader(shift).vector, self.leader(shift).image
             quantiles = (np.arange(CHECKED_ROWS) + 0.5) / CHECKED_ROWS
             rows = np.searchsorted(np.cumsum(vector**2), quantiles)
             exact = self.offsets[rows] * vector[rows]
@@ -157,10 +159,13 @@ def _from_tiles(
     tiles = Tiles(kernel, points, dtype, memory - _vector_bytes(n, width), run)
 
     shift = float(diagonal.min() / 2 + diagonal.max() / 2)
-    whole = part = _Search(diagonal - shift, width, {shift: NORM_TOLERANCE})
+    # Rows on a sphere have a diagonal that is constant but for rounding.
+    varied = bool(np.ptp(diagonal) > 1e-12 * diagonal_norm)
+    offsets = diagonal - shift if varied else np.zeros(n)
+    whole = part = _Search(offsets, width, {shift: NORM_TOLERANCE}, varied and kernel.definite)
     if off_diagonal:
         # With a constant diagonal K and W have the same eigenvectors, so one search serves both.
-        part = _Search(np.zeros(n), width, {}) if whole.offsets.any() else whole
+        part = _Search(np.zeros(n), width, {}) if varied else whole
         part.tolerances.setdefault(0.0, OFF_DIAGONAL_TOLERANCE)
     searches = pending = [whole] if part is whole else [whole, part]
 
@@ -183,5 +188,4 @@ def _from_tiles(
 
 
 def _vector_bytes(n: int, width: int) -> float:
-    """Two searches' bases, with their temporaries."""
-    return 2 * 8.0 * n * (capacity(width) + 6 * width)
+    return 2 * lanczos_bytes(n, width)
