@@ -8,7 +8,7 @@ penalties and its own stopping time, on a schedule that ignores the other draws.
 import numpy as np
 
 from leakgauge.arrays import Array
-from leakgauge.attacks.decoding.programme import Programme
+from leakgauge.attacks.decoding.programme import TOLERANCE, Programme
 
 STEPS_PER_CHECK = 20
 # Restart, with new penalties, once this share of all steps has passed since the last restart.
@@ -28,13 +28,17 @@ def run_admm(programme: Programme, values: Array, patience: int) -> tuple[Array,
     steps = 0
     while True:
         scores[:, active], multipliers = iteration.solution()
-        passed = iteration.programme.shortfall(scores[:, active], multipliers) <= 1
-        solved[active] = passed
-        if passed.all() or steps >= patience:
+        shortfall = iteration.programme.shortfall(scores[:, active], multipliers)
+        solved[active] = shortfall <= 1
+        going = shortfall > 1
+        if 4 * steps >= patience:
+            # A draw whose gap is still half its objective will not get there in time.
+            going &= shortfall * TOLERANCE[programme.power] < 0.5
+        if steps >= patience or not going.any():
             return scores, solved
-        if passed.any():
-            active = active[~passed]
-            iteration.keep(~passed)
+        if not going.all():
+            active = active[going]
+            iteration.keep(going)
         if iteration.age > RESTART_SHARE * steps:
             iteration.restart()
         for _ in range(STEPS_PER_CHECK):

@@ -15,7 +15,7 @@ from leakgauge.system import LinearSystem, Size, Status
 
 # Draws that are solved together: enough for fast products, few enough to stay near the cache.
 BATCH = 128
-TYPICAL_ADMM_STEPS = 400
+TYPICAL_ADMM_STEPS = {1: 400, 2: 100}
 TYPICAL_NEWTON_STEPS = 20
 
 
@@ -55,15 +55,15 @@ class Decoding(Attack):
         return Estimate(scores, np.where(solved, Status.OK, Status.NOT_CONVERGED))
 
     def memory(self, size: Size, draws: int) -> float:
-        copies = {"sparse": 48.0, "dense": 24.0, "inverse": 32.0}[size.form] * size.entries
+        copies = {"sparse": 48.0, "dense": 24.0, "inverse": 48.0}[size.form] * size.entries
         iterates = 8.0 * (size.rows + size.records) * (24 * min(draws, BATCH) + 3 * draws + 60)
         return factoring_cost(size)[0] + copies + iterates
 
     def work(self, size: Size) -> tuple[float, float]:
-        steps = min(TYPICAL_ADMM_STEPS, _patience(size))
-        # Square and wide systems are the ones that ADMM often leaves unfinished.
-        unfinished = 0.05 if size.rows >= 2 * size.records else 0.5
-        finish = (_patience(size) * _admm_work(size)) + TYPICAL_NEWTON_STEPS * newton_work(size)
+        steps = min(TYPICAL_ADMM_STEPS[self.power], _patience(size))
+        # ADMM leaves draws unfinished mostly under ℓ₁ loss, in square and wide systems.
+        unfinished = 0.5 if self.power == 1 and size.rows < 2 * size.records else 0.02
+        finish = 2 * TYPICAL_NEWTON_STEPS * newton_work(size)
         return factoring_cost(size)[1], steps * _admm_work(size) + unfinished * finish
 
 
