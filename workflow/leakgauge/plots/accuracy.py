@@ -34,7 +34,7 @@ def accuracy_chart(summary: pd.DataFrame, thresholds: pd.DataFrame, request: Req
     by_noise = x.endswith("epsilon") and summary["attack"].nunique() == 1
     if by_noise and not hue and request.col != "noise" and summary["noise"].nunique() > 1:
         hue = "noise"
-    arrangement = arrange(summary, x, hue, request.col, None if x != "attack" else ())
+    arrangement = arrange(summary, x, hue, request.col, None)
     target, panels = float(summary["target"].iloc[0]), []
     for facet in arrangement.facets:
         panel = Panel(facet.title, axis_label(x, facet.rows), axis_label("accuracy"))
@@ -43,7 +43,7 @@ def accuracy_chart(summary: pd.DataFrame, thresholds: pd.DataFrame, request: Req
             panel.lines += lines.failures(curve, x, "accuracy")
         panel.lines += [*_best(facet, x), *lines.ceilings(facet, x, "ceiling")]
         panel.levels.append((f"target, {percent(target)}", target, looks.TARGET))
-        add_baselines(panel, facet, x)
+        _add_baselines(panel, facet, x)
         if x == "noise_scale" and len(facet.curves) <= MOST_TAGS:
             panel.lines += _crossings(facet, thresholds)
         panels.append(panel)
@@ -59,7 +59,7 @@ def accuracy_chart(summary: pd.DataFrame, thresholds: pd.DataFrame, request: Req
     return Chart(finding(summary, thresholds, x), caption, panels, shares=True)
 
 
-def add_baselines(panel: Panel, facet: Facet, x: str) -> None:
+def _add_baselines(panel: Panel, facet: Facet, x: str) -> None:
     for column, (label, look) in BASELINES.items():
         values = facet.rows[column]
         if values.notna().all() and values.max() - values.min() < 1e-9:
@@ -103,7 +103,7 @@ def _lead(thresholds: pd.DataFrame) -> str:
     ratios = best / plain.where(plain > 0).reindex(best.index)
     if ratios.isna().any() or ratios.max() < 1.2:
         return ""
-    return f", {span(ratios)} times what stops least squares"
+    return f", {span(ratios)} times the noise that stops least squares"
 
 
 def _best(facet: Facet, x: str) -> Iterator[Line]:
@@ -119,7 +119,7 @@ def _best(facet: Facet, x: str) -> Iterator[Line]:
     if len(cells) < len(rows):
         yield Line("best attack", places, best.tolist(), looks.BEST)
     ceiling = cells["ceiling"].where(cells["ceiling_holds"])
-    if (ceiling > best).any():
+    if (ceiling > best + 0.01).any():
         ends = best.tolist(), ceiling.clip(lower=best).tolist()
         yield Line("room for a stronger attack", places, best.tolist(), looks.UNDECIDED, *ends)
 

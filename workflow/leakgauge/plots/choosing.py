@@ -22,10 +22,14 @@ def charts_of(results: Results, experiment: str, request: Request) -> Iterator[t
         table[table["experiment"] == experiment].reset_index(drop=True)
         for table in (results.spectra, results.summary, results.thresholds, results.exponents)
     )
+    summary = summary.reindex(columns=list(dict.fromkeys([*summary, *LEVELS])))
+    for table in (spectra, summary, thresholds):
+        # An x that no row has becomes the one category "none", so that the points still show.
+        if request.x in table and table[request.x].isna().all() and request.x != request.y:
+            table[request.x] = table[request.x].astype(object)
     if len(spectra):
         chart = norm_chart(spectra, exponents, request)
     else:
-        summary = summary.reindex(columns=list(dict.fromkeys([*summary, *LEVELS])))
         chart = _trials_chart(summary, thresholds, exponents, request)
     yield "", replace(chart, title=request.title or chart.title)
     if len(summary) and (utility := utility_chart(summary)):

@@ -1,15 +1,12 @@
-"""Draws a `Chart`. Text is never read as markup, since some of it is the user's."""
+"""Draws a `Chart`."""
 
 import io
 import math
-import textwrap
-from functools import cache
 from typing import Any
 
 import matplotlib as mpl
 import numpy as np
 import seaborn as sns
-from matplotlib import font_manager
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -18,17 +15,24 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from leakgauge.plots.chart import Chart, Line, Look, Panel
+from leakgauge.plots.lettering import PLAIN_TEXT, printable
 from leakgauge.plots.looks import INK
 from leakgauge.plots.scales import Scale
 
-FONT = "DejaVu Sans"
 DOTS_PER_INCH = 130
 MARKERS_UP_TO = 15
-STYLE = {
-    "font.family": FONT,
+TAG: dict[str, Any] = {
+    "xytext": (-6, -6),
+    "textcoords": "offset points",
+    "ha": "right",
+    "va": "top",
+    "fontweight": "bold",
+    "bbox": {"pad": 1, "facecolor": "white", "edgecolor": "none", "alpha": 0.7},
+    "zorder": 6,
+}
+SLANT: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
+STYLE = PLAIN_TEXT | {
     "font.size": 10,
-    "text.parse_math": False,
-    "text.usetex": False,
     "text.color": INK,
     "grid.color": "#ececec",
     "axes.edgecolor": "#bbbbbb",
@@ -57,19 +61,10 @@ def draw(chart: Chart) -> Figure:
     columns = 2 if count == 4 else min(count, 3 if count < 10 else 4)
     rows = math.ceil(count / columns)
     width = (7.5, 10.0, 12.0, 14.0)[columns - 1]
-    entries = {
-        printable(label, 48, 3): look
-        for panel in chart.panels
-        for label, look in (
-            *((line.label, line.look) for line in panel.lines if line.measured),
-            *((line.label, line.look) for line in panel.lines if not line.measured),
-            *((label, look) for label, _, look in panel.levels),
-        )
-        if label
-    }
-    longest = max((len(line) for label in entries for line in label.split("\n")), default=1)
+    entries = _legend_entries(chart)
+    longest = max((len(line) for label, _ in entries for line in label.split("\n")), default=1)
     across = max(1, min(len(entries), int(width / (0.75 + 0.066 * longest))))
-    depth = max((label.count("\n") + 1 for label in entries), default=0)
+    depth = max((label.count("\n") + 1 for label, _ in entries), default=0)
     title = printable(chart.title, int(width * 9.6), 3)
     height = 0.6 + rows * (3.7 if rows == 1 else 3.1) + 0.22 * title.count("\n")
     height += (0.06 + 0.15 * depth) * math.ceil(len(entries) / across)
@@ -84,25 +79,18 @@ def draw(chart: Chart) -> Figure:
         if place % columns and panel.y_label == chart.panels[place - 1].y_label:
             axes.set_ylabel("")
     if entries:
-        _legend(figure, list(entries.items()), loc="outside lower center", ncols=across)
+        _legend(figure, entries, loc="outside lower center", ncols=across)
     sns.despine(figure)
     return figure
 
 
-def printable(text: str, width: int, lines: int) -> str:
-    """Wrapped, cut in the middle if too long, and with escapes for what the font lacks."""
-    text = "".join(c if ord(c) in _glyphs() else ascii(c)[1:-1] for c in " ".join(text.split()))
-    room = width * lines * 5 // 6
-    if len(text) > max(room, width):
-        text = f"{text[: room // 2]}…{text[-(room // 2) :]}"
-    return textwrap.fill(text, width, break_on_hyphens=False)
-
-
-@cache
-def _glyphs() -> frozenset[int]:
-    faces = (font_manager.FontProperties(FONT, weight=weight) for weight in ("normal", "bold"))
-    normal, bold = (font_manager.get_font(font_manager.findfont(f)).get_charmap() for f in faces)
-    return frozenset(normal) & frozenset(bold)
+def _legend_entries(chart: Chart) -> list[tuple[str, Look]]:
+    """Results first, and then what they are compared with."""
+    drawn = [line for panel in chart.panels for line in panel.lines]
+    drawn.sort(key=lambda line: not line.measured)
+    entries = [(line.label, line.look) for line in drawn]
+    entries += [(label, look) for panel in chart.panels for label, _, look in panel.levels]
+    return [(printable(label, 48, 3), look) for label, look in dict.fromkeys(entries) if label]
 
 
 def _heights(panel: Panel) -> list[Any]:
@@ -115,8 +103,10 @@ def _heights(panel: Panel) -> list[Any]:
 def _draw_panel(axes: Axes, panel: Panel, heights: Scale, power_law: bool, room: int) -> None:
     widths = Scale([x for line in panel.lines for x in line.x], power_law)
     # Over categories, results stand side by side. A flag keeps the place of the result before it.
+    taken = [x for line in panel.lines if line.measured for x in line.x]
     results = sum(line.measured for line in panel.lines)
-    step, seen = (min(0.12, 0.6 / results) if widths.categories and results else 0.0), 0
+    crowded = widths.categories and len(set(taken)) < len(taken)
+    step, seen = (min(0.12, 0.6 / results) if crowded else 0.0), 0
     for line in panel.lines:
         seen += line.measured
         _draw_line(axes, line, widths, heights, step * (max(seen, 1) - (results + 1) / 2))
@@ -129,14 +119,15 @@ def _draw_panel(axes: Axes, panel: Panel, heights: Scale, power_law: bool, room:
         labels = [
             printable(label, 24 if slanted else each, 1 if slanted else 4) for label in labels
         ]
-    slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
-    axes.set_xticks(places, labels, fontsize=9, **slant)
+    axes.set_xticks(places, labels, fontsize=9, **SLANT if slanted else {})
     places, labels = heights.ticks()
     axes.set_yticks(places, [printable(label, 20, 1) for label in labels], fontsize=9)
     axes.set(xlim=widths.limits, ylim=heights.limits)
     axes.set_xlabel(printable(panel.x_label, room, 2))
     axes.set_ylabel(printable(panel.y_label, 38, 2))
-    axes.set_title(printable(panel.title, room, 3), loc="left", y=1.0)
+    axes.set_title(printable(panel.title, room, 3), loc="left", y=1.0, fontsize=10.5)
+    if not np.isfinite(heights.place([y for line in panel.lines for y in line.y])).any():
+        axes.text(0.5, 0.5, "no values", ha="center", transform=axes.transAxes)
     notes = [(printable(line.note, room, 1), line.look) for line in panel.lines if line.note]
     if notes:
         legend = _legend(axes, notes, loc="best", fontsize=8, frameon=True, edgecolor="none")
@@ -168,15 +159,7 @@ def _draw_line(axes: Axes, line: Line, widths: Scale, heights: Scale, shift: flo
         style["markersize"] = 2.5
     axes.plot(x, y, **style)
     for tag, *point in zip(line.tags, x, y, strict=False):
-        box = {
-            "boxstyle": "round,pad=0.15",
-            "facecolor": "white",
-            "edgecolor": "none",
-            "alpha": 0.8,
-        }
-        place = {"xytext": (-6, -6), "textcoords": "offset points", "ha": "right", "va": "top"}
-        text = {"color": look.colour, "fontsize": 9.5, "fontweight": "bold", "bbox": box}
-        axes.annotate(tag, (point[0], point[1]), zorder=7, **place, **text)
+        axes.annotate(tag, (point[0], point[1]), color=look.colour, **TAG)
 
 
 def _style(look: Look) -> dict[str, Any]:

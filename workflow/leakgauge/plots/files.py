@@ -17,7 +17,8 @@ PLAIN_NAME = re.compile(r"\w([\w.+-]{0,78}\w)?", re.ASCII)
 
 def plot_files(results: Results, plots: Mapping[str, Mapping[str, str | None]]) -> dict[str, bytes]:
     """`plots` gives each experiment's `plot` settings, in the order of the index."""
-    files, index = {}, []
+    files: dict[str, bytes] = {}
+    index = []
     # Main plots are named first, so that an experiment called `a-utility` keeps its name.
     taken: set[str] = set()
     stems = {name: _free_stem(name, taken) for name in plots}

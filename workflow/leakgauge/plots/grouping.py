@@ -8,7 +8,7 @@ import pandas as pd
 
 from leakgauge.plots import looks
 from leakgauge.plots.chart import Look
-from leakgauge.plots.wording import KINDS, number, setting
+from leakgauge.plots.wording import KINDS, number, sentences, setting
 from leakgauge.tables import schema
 
 MOST_PANELS, MOST_CURVES, MOST_CATEGORIES = 12, 12, 24
@@ -101,6 +101,7 @@ def arrange(
     With neither given, those in `panels` make panels. None stands for all but the attack.
     """
     written, omitted = written_settings(rows), []
+    hue = hue or (x if x == "attack" else None)
     along = _swept_by(x, written)
     chosen = [name for name in dict.fromkeys((col, hue)) if name]
     written = written.assign(**{n: rows[n].astype(object) for n in chosen if n not in written})
@@ -141,7 +142,9 @@ def arrange(
         curves = [Curve(*styles[key], part) for key, part in own.groupby(series)]
         facets.append(Facet(title, own, curves))
     note = f"Only the first {' and '.join(omitted)} are drawn; the tables hold them all."
-    return Arrangement(facets, note if omitted else "")
+    unplaced = int(rows[x].isna().sum()) if is_numeric(rows[x]) else 0
+    blank = f"Cells that have no {x} are not drawn ({unplaced:,})."
+    return Arrangement(facets, sentences(note * bool(omitted), blank * bool(unplaced)))
 
 
 def _value(text: str) -> str | float:

@@ -53,7 +53,7 @@ def references(
     for curve in facet.curves:
         heights = values(curve.rows)
         if heights.notna().any():
-            own = replace(look, colour=curve.look.colour)
+            own = replace(look, colour=curve.look.colour, width=0.9)
             line = Line("", positions(curve.rows, x), heights.astype(float).tolist(), own)
             distinct.setdefault(repr((line.x, [f"{y:.3g}" for y in line.y])), line)
     if len(distinct) == 1:
@@ -69,13 +69,13 @@ def ceilings(facet: Facet, x: str, column: str) -> Iterator[Line]:
         x,
         lambda rows: rows[column].where(rows["ceiling_holds"]),
         "ceiling: no attack does better",
-        replace(looks.CEILING, dashes="-" if column == "ceiling" else (0, (8, 2)), width=1.2),
+        looks.CEILING,
     )
     yield from references(
         facet,
         x,
         lambda rows: rows[column].where(~rows["ceiling_holds"]),
-        "ceiling, where it does not hold",
+        "ceiling, void: secret may be predictable",
         looks.VOID_CEILING,
     )
 
@@ -85,5 +85,5 @@ def ceiling_note(rows: pd.DataFrame, column: str) -> str:
     note = "The ceiling bounds every attack's expected accuracy if the secret bits are independent"
     note += " of each other and of the public columns."
     if void:
-        note += " Where it is grey or has short dashes that is not so, and an attack can pass it."
+        note += " Where it is dashed that cannot be assumed, and an attack can pass it."
     return note if rows[column].notna().any() else ""

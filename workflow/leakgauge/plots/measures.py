@@ -17,7 +17,7 @@ SHARES = ("success_rate", "balanced_accuracy", "tpr_at_1pct_fpr", "model_accurac
 
 def measure_chart(summary: pd.DataFrame, y: str, request: Request) -> Chart:
     x = request.x or noise_axis(summary)
-    arrangement = arrange(summary, x, request.hue, request.col, None if x != "attack" else ())
+    arrangement = arrange(summary, x, request.hue, request.col, None)
     panels = []
     for facet in arrangement.facets:
         panel = Panel(facet.title, axis_label(x, facet.rows), axis_label(y))
@@ -43,7 +43,7 @@ def hamming_chart(summary: pd.DataFrame, request: Request) -> Chart:
         shown_bound=bound.where(bound.between(0.01, 100 * n)),
     )
     x = request.x or noise_axis(summary)
-    arrangement = arrange(rows, x, request.hue, request.col, None if x != "attack" else ())
+    arrangement = arrange(rows, x, request.hue, request.col, None)
     panels = []
     for facet in arrangement.facets:
         panel = Panel(facet.title, axis_label(x, facet.rows), "bits guessed wrong")

@@ -52,7 +52,7 @@ class Scale:
         elif self.logarithmic:
             values = [0.0] * bool(self._values[0] == 0) + self._round_powers()
         else:
-            values = list(MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(low, high))
+            values = list(MaxNLocator(7, steps=[1, 2, 5, 10]).tick_values(low, high))
             values = [value for value in values if low <= value <= high]
         if self._shares:
             return values, [f"{100 * value:.4g}%" for value in values]

@@ -28,7 +28,7 @@ def threshold_chart(
     best, rows = rows[rows["attack"] == "best"], rows[rows["attack"] != "best"]
     x = request.x or default_axis(rows) or "attack"
     several = rows["attack"].nunique() > 1
-    panel_keys = None if several and x != "attack" else ("kernel", "release", "noise")
+    panel_keys = None if several else ("kernel", "release", "noise")
     arrangement = arrange(rows, x, request.hue, request.col, panel_keys)
     fits, panels = Fits(exponents, y, x), []
     target = percent(rows["target"].iloc[0])

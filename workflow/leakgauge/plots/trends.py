@@ -35,15 +35,20 @@ class Fits:
 
     def finding(self, subject: str, arrangement: Arrangement) -> str:
         """Empty unless every curve has an exponent."""
-        fits = [self.of(curve) for curve in arrangement.curves]
-        exponents = sorted(fit["exponent"] for fit in fits if fit is not None)
-        if len(exponents) < len(fits) or arrangement.omitted:
-            return ""
-        verb = "grows" if exponents[0] > 0.05 else "falls" if exponents[-1] < -0.05 else "scales"
-        *most, last = dict.fromkeys(f"{self._over}^{power(exponent)}" for exponent in exponents)
-        if len(most) > 2:
-            return f"{subject} {verb} as {most[0]} to {last}"
-        return f"{subject} {verb} as {', '.join(most)}{' and ' * bool(most)}{last}"
+        named: dict[str, float] = {}
+        for facet in arrangement.facets:
+            for curve in facet.curves:
+                if (fit := self.of(curve)) is None or arrangement.omitted:
+                    return ""
+                label = curve.label if len(facet.curves) > 1 else ""
+                named[", ".join(filter(None, (facet.title, label)))] = fit["exponent"]
+        low, high = min(named.values()), max(named.values())
+        verb = "grows" if low > 0.05 else "falls" if high < -0.05 else "scales"
+        if 1 < len(named) <= 3 and max(map(len, named)) < 25:
+            *most, last = (f"{self._over}^{power(e)} ({name})" for name, e in named.items())
+            return f"{subject} {verb} as {', '.join(most)} and {last}"
+        ends = dict.fromkeys(f"{self._over}^{power(end)}" for end in (low, high))
+        return f"{subject} {verb} as {' to '.join(ends)}"
 
 
 def trend(subject: str, rows: pd.DataFrame, arrangement: Arrangement, x: str, y: str) -> str:

@@ -1,7 +1,5 @@
 """What each mechanism leaves for the release's users, at the same guarantee."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 
@@ -46,8 +44,7 @@ def utility_chart(summary: pd.DataFrame) -> Chart | None:
         * bool(cells["model_accuracy"].notna().any()),
         omitted,
     )
-    chart = Chart("; ".join(titles), caption, panels)
-    return replace(chart, shares=bool(cells["count_error"].isna().all()))
+    return Chart(". ".join(titles), caption, panels, shares=bool(cells["count_error"].isna().all()))
 
 
 def _comparison(rows: pd.DataFrame, y: str) -> str:
