@@ -1,0 +1,71 @@
+"""Rows of the result tables, grouped by what they describe."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Row = dict[str, Any]
+"""A table's row without its nulls."""
+T = TypeVar("T")
+
+# A released file and its simulated twin are one release.
+NOT_SETTINGS = ("release_rms", "release_simulate")
+
+
+def rows_of(table: pd.DataFrame) -> list[Row]:
+    names, known = list(table.columns), table.notna().to_numpy()
+    return [
+        {name: value for name, value, keep in zip(names, values, mask, strict=True) if keep}
+        for values, mask in zip(table.to_numpy(object).tolist(), known.tolist(), strict=True)
+    ]
+
+
+def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> dict[Hashable, list[T]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return dict(groups)
+
+
+def settings(row: Row, *parts: str) -> Row:
+    """The columns that name these parts and their parameters."""
+    return {k: v for k, v in row.items() if k.partition("_")[0] in parts and k not in NOT_SETTINGS}
+
+
+def release_key(row: Row, *without: str) -> Hashable:
+    """Equal for one release of one dataset, in whichever experiment and under whichever noise."""
+    named = settings(row, "n", "d", "dataset", "kernel", "release")
+    return tuple(item for item in named.items() if item[0] not in without)
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One release at one noise level, with a row of `summary` for each attack."""
+
+    rows: list[Row]
+
+    @property
+    def best(self) -> Row:
+        """The most accurate attack. Of equals, the one that exposes most."""
+        return max(self.rows, key=lambda row: (row.get("accuracy", -1), row.get("exposed", -1)))
+
+    @property
+    def exposing(self) -> Row:
+        return max(self.rows, key=lambda row: row.get("exposed", -1))
+
+    @property
+    def failed(self) -> int:
+        return sum(row["failed"] for row in self.rows)
+
+
+def cells_of(summary: pd.DataFrame) -> list[Cell]:
+    def key(row: Row) -> Hashable:
+        return row["experiment"], release_key(row), tuple(settings(row, "noise").items())
+
+    return [Cell(rows) for rows in grouped(rows_of(summary), key).values()]
