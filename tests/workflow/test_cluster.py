@@ -57,4 +57,4 @@ def test_slurm_gives_the_local_tables_though_the_study_is_edited(tmp_path):
     assert_same_tables(read_tables(tmp_path / "results" / "study"), expected)
     jobs = (tmp_path / "slurm-jobs.txt").read_text()
     assert jobs.count("JobState=COMPLETED") >= 5
-    assert "mem=401M" in jobs and "TimeLimit=6 " in jobs
+    assert "mem=701M" in jobs and "TimeLimit=6 " in jobs

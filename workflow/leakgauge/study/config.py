@@ -114,7 +114,11 @@ def read_study(paths: Sequence[Path], overrides: Mapping[str, Any] | None = None
     tree: dict[str, Any] = {"name": paths[0].stem}
     for path in paths:
         tree = merged(tree, load_yaml(path, limits.file_kb))
-    return _build(Study, merged(tree, dict(overrides or {})), ())
+    return build_study(merged(tree, dict(overrides or {})))
+
+
+def build_study(tree: dict[str, Any]) -> Study:
+    return _build(Study, tree, ())
 
 
 def _build(model: Any, given: Any, place: Place) -> Any:

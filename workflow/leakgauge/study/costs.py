@@ -17,7 +17,8 @@ FLOPS = 2e10
 """What one modest core does in a second."""
 JOB_SECONDS = 60
 BLOCK_BYTES = 1e8
-INTERPRETER_BYTES = 3e8
+# On a cluster, two Snakemake processes count against each job's memory as well.
+INTERPRETER_BYTES = 6e8
 
 
 @dataclass(frozen=True)

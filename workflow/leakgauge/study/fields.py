@@ -1,6 +1,9 @@
 """What a settings class says of its fields, and its complaints in a study file's terms."""
 
+import re
 import types
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -31,6 +34,18 @@ def field_types(model: type[BaseModel]) -> dict[str, FieldType]:
 
 def refuse(place: Place, problem: object) -> LeakgaugeError:
     return LeakgaugeError(f"{'.'.join(place)}: {problem}" if place else str(problem))
+
+
+@contextmanager
+def blaming(place: Place) -> Iterator[None]:
+    """Put the experiment's place before a part's own message, which may start with a key."""
+    try:
+        yield
+    except LeakgaugeError as error:
+        keyed = re.match(r"(release|noise|kernel)[.:]", str(error))
+        raise LeakgaugeError(f"{'.'.join(place)}{'.' if keyed else ': '}{error}") from None
+    except OverflowError:
+        raise refuse(place, "its matrix is too large to count. Lower `n`, `d` or `k`.") from None
 
 
 def check_keys(given: Any, model: type[BaseModel], place: Place) -> None:

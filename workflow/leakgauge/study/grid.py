@@ -9,6 +9,7 @@ from typing import Any
 
 from leakgauge.noise import Noise
 from leakgauge.parts import Part, Settings
+from leakgauge.study.budget import Budget
 from leakgauge.study.fields import FieldType, Place, check_keys, field_types, refuse, validated
 from leakgauge.study.formula import FormulaError, evaluate, variables
 
@@ -37,10 +38,10 @@ class Resolved:
 
 
 class Grid:
-    """Expands parts, and refuses an axis or a product past `most` before building it."""
+    """Expands parts, and refuses an axis or a product past the limit before building it."""
 
-    def __init__(self, folder: Path, most: int) -> None:
-        self._folder, self._most = folder, most
+    def __init__(self, folder: Path, budget: Budget) -> None:
+        self._folder, self._budget = folder, budget
         self.files: dict[Path, str] = {}
         """Each input file, and its path as written."""
 
@@ -62,14 +63,6 @@ class Grid:
         kinds = field_types(model)
         axes = {key: self._axis(value, kinds[key], (*place, key)) for key, value in given.items()}
         return [Draft(model, point, place) for point in self._product(axes, place)]
-
-    def limit(self, count: float, place: Place) -> None:
-        if count > self._most:
-            raise refuse(
-                place,
-                f"this makes at least {count:,.0f} cells, and the limit is {self._most:,}. Shorten"
-                " an axis, or raise `limits.cells`.",
-            )
 
     def _axis(self, given: Any, kind: FieldType, place: Place) -> list[Any]:
         if given is None:
@@ -99,7 +92,7 @@ class Grid:
         steps = _number(str(given["steps"]), FieldType("integer"), (*place, "steps"))
         if not isinstance(steps, int) or steps < 2:
             raise refuse((*place, "steps"), "it must be a whole number, 2 or more.")
-        self.limit(steps, place)
+        self._budget.check("cells", steps, place)
         low, high = (
             _number(str(given[k]), FieldType("number"), (*place, k)) for k in ("from", "to")
         )
@@ -128,11 +121,11 @@ class Grid:
     def _join(self, axes: list[list[Any]], place: Place) -> list[Any]:
         if not axes:
             raise refuse(place, "the list is empty, so nothing would run. Give a value.")
-        self.limit(sum(map(len, axes)), place)
+        self._budget.check("cells", sum(map(len, axes)), place)
         return [value for axis in axes for value in axis]
 
     def _product(self, axes: dict[str, list[Any]], place: Place) -> list[dict[str, Any]]:
-        self.limit(math.prod(map(len, axes.values())), place)
+        self._budget.check("cells", math.prod(map(len, axes.values())), place)
         return [dict(zip(axes, point, strict=True)) for point in itertools.product(*axes.values())]
 
 

@@ -38,6 +38,8 @@ class Launch:
             paths += workflow.overwrite_configfiles
             paths = paths or [workflow_root() / "config" / "config.yaml"]
             study = read_study(paths, overrides)
+            # Snakemake would hand the file on to each cluster job, which would parse it again.
+            workflow.config_settings.configfiles = []
             self._lock = None if workflow.output_settings.dryrun else take_lock()
             self._plan = make_plan(study, paths[0].resolve().parent)
             self._jobs = {job.name: job for job in self._plan.jobs}

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,14 +12,16 @@ from leakgauge.store.jobs import Job
 from leakgauge.store.layout import stamp_path
 from leakgauge.store.publishing import published_files
 from leakgauge.store.shards import is_whole
+from leakgauge.study.budget import Budget
 from leakgauge.study.cells import Cells
 from leakgauge.study.config import Study
-from leakgauge.study.costs import machine_memory
 from leakgauge.study.fingerprint import code_hash, library_versions
 from leakgauge.study.grid import Grid
 from leakgauge.study.inspection import Inspection
+from leakgauge.study.naming import Names
 from leakgauge.study.plot_settings import check_plots
 from leakgauge.study.snapshot import resolved_text
+from leakgauge.study.tasks import Tasks
 
 NUMERICAL_LIBRARIES = ("numpy", "scipy", "scikit-learn", "pandas", "pyarrow")
 
@@ -45,31 +48,36 @@ class Plan:
 
 def make_plan(study: Study, folder: Path) -> Plan:
     """Check the study and lay out its jobs. Its paths are relative to `folder`."""
-    memory = study.limits.memory_gb * 1e9 if study.limits.memory_gb else machine_memory()
-    grid = Grid(folder, study.limits.cells)
-    cells = Cells(study, grid, memory)
+    budget = Budget(study.limits)
+    grid = Grid(folder, budget)
+    names = Names(grid.files)
+    tasks = Tasks(study.seed, names, budget)
+    cells = Cells(grid, names, tasks, budget)
     outline: dict[str, Any] = {
         "spectra": [c for name, one in study.spectra.items() for c in cells.spectra(name, one)],
-        "trials": [c for name, one in study.trials.items() for c in cells.attacks(name, one)],
+        "trials": [c for name, one in study.trials.items() for c in cells.trials(name, one)],
     }
     check_plots(study, outline)
-    jobs = cells.schedule.jobs(study.limits.jobs)
+    budget.check("jobs", tasks.schedule.job_count(), ())
+    jobs = tasks.schedule.jobs()
     outline["provenance"] = {
         "code_version": library_versions("leakgauge")["leakgauge"],
         "library_versions": library_versions(*NUMERICAL_LIBRARIES),
-        "input_hashes": {written: cells.names.hash(path) for path, written in grid.files.items()},
+        "input_hashes": {written: names.hash(path) for path, written in grid.files.items()},
         "seed": study.seed,
-        "readings": cells.readings,
+        "readings": tasks.readings,
         "notes": list(cells.notes),
         "verdict": study.verdict and study.verdict.settings(),
     }
-    jobs += _final_jobs(study, outline, jobs, cells.cells, cells.trials)
-    inspections = list(cells.inspections.values())
+    jobs += _final_jobs(study, outline, jobs, budget.cells, budget.trials)
+    inspections = list(tasks.inspections.values())
     jobs[-1].settings["study"] = resolved_text(study, folder)
     jobs[-1].name = digest(jobs[-1].name, jobs[-1].settings["study"])
-    uses = {job.name.partition(".")[0] for job in jobs} | set(cells.inspections)
+    uses = {job.name.partition(".")[0] for job in jobs} | set(tasks.inspections)
     jobs[-1].settings["uses"] = sorted(uses)
-    return Plan(study, jobs, cells.cells, cells.trials, memory, list(cells.notes), inspections)
+    return Plan(
+        study, jobs, budget.cells, budget.trials, budget.memory, list(cells.notes), inspections
+    )
 
 
 def _final_jobs(
@@ -83,8 +91,15 @@ def _final_jobs(
         inputs = {job.stage: [job.name] for job in earlier}
         return Job(stage, name, study.name, settings, inputs, **needs)
 
-    memory_mb = 600 + math.ceil(cells / 200)
-    tables = follow("tables", outline, memory_mb=memory_mb, seconds=2 + trials / 1e6 + cells / 2e3)
+    memory_mb = 1000 + math.ceil(cells / 200)
+    stored: Counter[str] = Counter()
+    for job in shards:
+        stored[job.name.partition(".")[0]] += math.ceil(job.disk_bytes * (job.stage != "datasets"))
+    # The tables are built from one task's shards at a time, at about ten times their size.
+    largest_mb = math.ceil(max(stored.values()) / 1e5)
+    tables = follow(
+        "tables", outline, memory_mb=memory_mb + largest_mb, seconds=2 + trials / 1e6 + cells / 2e3
+    )
     tables.disk_bytes = 2 * (4.0 * trials + 100 * cells)
     for job in shards:
         if job.stage != "datasets":

@@ -1,12 +1,12 @@
 """The jobs of a study. Replicates that a cached shard already holds are not computed again."""
 
 import math
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from leakgauge.errors import LeakgaugeError
 from leakgauge.store.jobs import Job, replicate_range
 from leakgauge.store.layout import CACHE
 from leakgauge.store.shards import is_whole
@@ -31,9 +31,9 @@ class Task:
 
     def shards(self, numbers: range) -> list[str]:
         """The scheduled shards that hold any of these replicates."""
-        spans = map(replicate_range, self.names)
-        pairs = zip(self.names, spans, strict=True)
-        return [name for name, s in pairs if s.start < numbers.stop and numbers.start < s.stop]
+        first = bisect_right(self.names, numbers.start, key=lambda name: replicate_range(name).stop)
+        last = bisect_left(self.names, numbers.stop, key=lambda name: replicate_range(name).start)
+        return self.names[first:last]
 
 
 class Schedule:
@@ -46,13 +46,11 @@ class Schedule:
         known.replicates = max(known.replicates, task.replicates)
         return known
 
-    def jobs(self, most: int) -> list[Job]:
-        count = sum(math.ceil(t.replicates / t.cost.block) for t in self.tasks.values())
-        if count > most:
-            raise LeakgaugeError(
-                f"the study needs about {count:,} jobs, and the limit is {most:,}. Lower"
-                " `replicates`, shorten an axis, or raise `limits.jobs`."
-            )
+    def job_count(self) -> int:
+        """Roughly, since cached shards may split the replicates otherwise."""
+        return sum(math.ceil(task.replicates / task.cost.block) for task in self.tasks.values())
+
+    def jobs(self) -> list[Job]:
         cached = _cached_ranges({task.stage for task in self.tasks.values()}, set(self.tasks))
         spans = {}
         # A cached shard may reach past the replicates asked for. Its inputs must reach as far.

@@ -54,14 +54,18 @@ def _field(model: type[Settings], name: str, grid: bool) -> Schema:
         return {"$ref": "#/$defs/number"} if grid else {"type": ["number", "string"]}
     if kind.words:
         one = {"enum": list(kind.words)}
-        several = {"contains": one} if issubclass(model, Part) and name == "kind" else {"items": one}
+        several = (
+            {"contains": one} if issubclass(model, Part) and name == "kind" else {"items": one}
+        )
         return {"anyOf": [one, {"type": "array"} | several]}
     return {}
 
 
 def _notes(field: FieldInfo) -> Schema:
     notes = {"description": field.description} if field.description else {}
-    return notes | ({"default": field.default} if isinstance(field.default, str | float | int) else {})
+    return notes | (
+        {"default": field.default} if isinstance(field.default, str | float | int) else {}
+    )
 
 
 def _axis(name: str, options: list[Schema]) -> Schema:
