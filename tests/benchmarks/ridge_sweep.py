@@ -1,0 +1,58 @@
+"""Algorithm 1 at n = 2,000 over 4 ridges × 25 scales × 100 draws, against a careful loop."""
+
+import time
+
+import numpy as np
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.metrics.pairwise import rbf_kernel
+
+from leakgauge.attacks import Attack
+from leakgauge.datasets import Dataset
+from leakgauge.seeds import Stream
+from leakgauge.trials.assessment import Assessor
+from leakgauge.trials.attacking import run_trials
+from leakgauge.trials.replicates import Replicate
+from leakgauge.trials.sweep import Sweep
+
+N, D, DRAWS = 2000, 100, 100
+RIDGES, SCALES = (0.01, 0.1, 1, 10), np.geomspace(0.01, 1, 25)
+DATASET = Dataset.model_validate({"kind": "gaussian", "n": N, "d": D})
+REPLICATE = Replicate(0, DATASET.sample(Stream.of(0)), Stream.of(1), np.nan)
+KERNEL = {"kind": "gaussian", "a": 1 / D}
+SWEEP = Sweep(
+    releases=[{"kind": "kernel_ridge", "kernel": KERNEL, "ridge": ridge} for ridge in RIDGES],
+    noise="gaussian",
+    levels=[("scale", scale) for scale in SCALES],
+)
+
+
+def loop():
+    secret, kernel = REPLICATE.data.secret, rbf_kernel(REPLICATE.data.public.matrix, gamma=1 / D)
+    noise = REPLICATE.stream.child("noise", 0).generator().standard_normal((DRAWS, N))
+    wrong = []
+    for ridge in RIDGES:
+        exact = KernelRidge(alpha=ridge, kernel="precomputed").fit(kernel, secret * 1.0).dual_coef_
+        shifted = kernel + ridge * np.eye(N)
+        for scale in SCALES:
+            wrong.append([np.sum((shifted @ (exact + scale * e) >= 0.5) != secret) for e in noise])
+    return np.array(wrong)
+
+
+def best_time(work):
+    times = []
+    for _ in range(3):
+        start = time.perf_counter()
+        result = work()
+        times.append(time.perf_counter() - start)
+    return min(times), result
+
+
+bounds, cells = best_time(lambda: Assessor(SWEEP, DATASET, None).assess([REPLICATE]))
+attack = Attack.model_validate("least_squares")
+ours, found = best_time(lambda: run_trials(SWEEP, attack, DRAWS, [REPLICATE], cells))
+theirs, expected = best_time(loop)
+np.testing.assert_array_equal(found["hamming"], expected)
+print(
+    f"Ridge sweep: {theirs / ours:.1f} times faster ({ours:.2f} s against {theirs:.2f} s), same errors."
+)
+print(f"With the ceiling and ε, which the loop lacks: {theirs / (ours + bounds):.1f} times faster.")
