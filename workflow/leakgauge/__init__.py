@@ -1,1 +1,24 @@
 """Measure how much noise a release needs before its secret column cannot be rebuilt."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from leakgauge.audit.api import audit_table
+    from leakgauge.errors import LeakgaugeError
+    from leakgauge.verdict import Verdict
+
+__all__ = ["LeakgaugeError", "Verdict", "audit_table"]
+
+# Every job imports this file, so it loads nothing until a name is used.
+_HOMES = {"LeakgaugeError": "errors", "Verdict": "verdict", "audit_table": "audit.api"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from leakgauge.cli import studies
+from leakgauge.cli import audit, studies
 from leakgauge.store.failures import one_line_errors
 
 INTERRUPTED = 130
@@ -18,6 +18,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     )
     parser.add_argument("--version", action="version", version=version("leakgauge"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    audit.add_commands(commands)
     studies.add_commands(commands)
     arguments = parser.parse_args(argv)
     try:

@@ -1,0 +1,156 @@
+"""The study that answers a request: each release as planned, and with the noise that it may need."""
+
+import math
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from leakgauge.audit.releases import EXAMPLES, Tree, planned_release
+from leakgauge.audit.request import Request
+from leakgauge.errors import LeakgaugeError
+from leakgauge.noise import Noise
+from leakgauge.reading import Reading
+from leakgauge.releases import Release
+from leakgauge.study.config import build_study
+from leakgauge.study.grid import Grid, resolve
+from leakgauge.study.plan import Plan, make_plan
+
+EPSILONS = (0.3, 1, 3, 10)
+EXAMPLE_MECHANISMS = ("gaussian", "randomized_response")
+MECHANISMS = ("gaussian", "laplace", "input_gaussian", "randomized_response")
+PLANNED_DRAWS, SWEEP_DRAWS = 20, 8
+# Estimated seconds on one core. Nobody asked for an example, so it gets less patience.
+EXAMPLE_SECONDS, PLANNED_SECONDS = 180, 3600
+CHOICES = "Audit a sample with --sample N, or use fewer columns with --public"
+
+
+@dataclass
+class Composer:
+    request: Request
+    dataset: Tree
+    reading: Reading
+    notes: list[str] = field(default_factory=list)
+
+    def study(self) -> Tree:
+        request = self.request
+        if request.noise not in (None, "none") and not request.has_level:
+            self.notes.append(
+                "No --scale or --epsilon was given, so the release is judged without noise."
+            )
+        if request.release is None and request.released is None:
+            return self._whole(self._examples(), examples=True)
+        release = planned_release(request, self.reading)
+        return self._whole(self._experiments("planned", "with_noise", release, MECHANISMS))
+
+    def _examples(self) -> dict[str, Tree]:
+        chosen: dict[str, Tree] = {}
+        for name, choices in EXAMPLES.items():
+            for release in choices:
+                if release.get("k", 0) > len(self.reading.names("public")):
+                    continue
+                own = self._experiments(name, f"{name}_with_noise", release, EXAMPLE_MECHANISMS)
+                if not (obstacle := self._obstacle(name, release, own)):
+                    chosen |= own
+                    break
+                self.notes.append(obstacle)
+        if not chosen:
+            raise LeakgaugeError(" ".join(self.notes))
+        return chosen
+
+    def _obstacle(self, name: str, release: Tree, experiments: dict[str, Tree]) -> str | None:
+        asked = [release["kind"], *(f"{k}={release[k]}" for k in ("k", "loss") if k in release)]
+        start = f"The example `--release {' '.join(asked)}` was not run"
+        try:
+            seconds = work_seconds(plan_of(self._whole(experiments)))
+        except LeakgaugeError as error:
+            # Any other error is about the request, and would stop every example alike.
+            if "limits.memory_gb" in str(error):
+                return f"{start}: it needs more memory than there is. {CHOICES}."
+            if "gives no guarantee" in str(error):
+                return f"{start}: this noise gives it no ε."
+            raise
+        if seconds <= EXAMPLE_SECONDS:
+            return None
+        return f"{start}: it needs {duration(seconds)}. Ask for it by name, or add --sample N."
+
+    def _whole(self, trials: dict[str, Tree], examples: bool = False) -> Tree:
+        request = self.request
+        verdict = {
+            "planned": [name for name in trials if not name.endswith("with_noise")],
+            "examples": examples or None,
+            "fail_above": request.fail_above,
+            "max_exposed": request.max_exposed,
+            "notes": self.notes or None,
+        }
+        return {"name": request.study_name, "seed": 0, "verdict": _given(verdict), "trials": trials}
+
+    def _experiments(
+        self, planned: str, swept: str, release: Tree, mechanisms: tuple[str, ...]
+    ) -> dict[str, Tree]:
+        request, joint = self.request, release["kind"] == "joint"
+        noise = _given({"scale": request.scale, "epsilon": request.epsilon})
+        # The parts of a joint release carry their own noise, which is then taken as it stands.
+        unstated = {"scale": 1} if joint and request.noise is None else {"kind": "none"}
+        noise = {"kind": request.noise or "gaussian"} | noise if noise else unstated
+        attacks = ["least_squares", "posterior"]
+        experiments = {planned: self._experiment(release, noise, attacks, PLANNED_DRAWS)}
+
+        if request.released:
+            release = release | {"simulate": True}
+        kinds = [k for k in dict.fromkeys(["gaussian", request.noise]) if k not in (None, "none")]
+        # Under Gaussian noise, least squares adds nothing to the posterior.
+        attacks = ["posterior"] if len(kinds) == 1 else attacks
+        sweeps = self._fitting(planned, release, [{"kind": k, "scale": "auto"} for k in kinds])
+        epsilons = sorted({*EPSILONS, request.epsilon or 1})
+        whole = {key: value for key, value in release.items() if key != "suppress_below"}
+        private = self._fitting(planned, whole, [{"kind": k, "epsilon": 1} for k in mechanisms])
+        private = [law | {"epsilon": epsilons} for law in private]
+        if whole == release:
+            sweeps += private
+        elif private:
+            unsuppressed = self._experiment(whole, private, ["posterior"], SWEEP_DRAWS)
+            experiments[f"unsuppressed_{swept}"] = unsuppressed
+        if sweeps:
+            experiments[swept] = self._experiment(release, sweeps, attacks, SWEEP_DRAWS)
+        return experiments
+
+    def _experiment(self, release: Tree, noise: Any, attacks: list[str], draws: int) -> Tree:
+        parts = {"dataset": self.dataset, "release": release, "noise": noise}
+        return parts | {"attack": attacks, "draws": draws}
+
+    def _fitting(self, name: str, release: Tree, noises: list[Tree]) -> list[Tree]:
+        """The noises that can be applied to this release."""
+        grid, place = Grid(Path.cwd(), 1000), ("trials", name)
+        sizes = {"n": self.reading.rows_used, "d": len(self.reading.names("public"))}
+        parts = [resolve(d, sizes).part for d in grid.expand(release, Release, (*place, "release"))]
+        fitting = []
+        for noise in noises:
+            law = resolve(grid.expand(noise, Noise, (*place, "noise"))[0], sizes).part
+            try:
+                for part in parts:
+                    part.check_noise(law)
+            except LeakgaugeError:
+                continue
+            fitting.append(noise)
+        return fitting
+
+
+def plan_of(study: Tree) -> Plan:
+    plan = make_plan(build_study(study), Path.cwd())
+    for inspection in plan.inspections:
+        inspection.save()  # Later plans then need not read the table again.
+    return plan
+
+
+def work_seconds(plan: Plan) -> float:
+    return sum(job.seconds for job in plan.jobs if job.stage in ("assessments", "trials"))
+
+
+def duration(seconds: float) -> str:
+    if seconds > 2 * 3600:
+        return f"roughly {seconds / 3600:,.0f} hours on one core"
+    return f"roughly {math.ceil(seconds / 60)} minutes on one core"
+
+
+def _given(settings: Tree) -> Tree:
+    return {key: value for key, value in settings.items() if value is not None}
