@@ -11,7 +11,8 @@ from leakgauge.errors import LeakgaugeError
 from leakgauge.noise import Noise
 from leakgauge.reading import Reading
 from leakgauge.releases import Release
-from leakgauge.study.config import build_study
+from leakgauge.study.budget import Budget
+from leakgauge.study.config import Limits, build_study
 from leakgauge.study.grid import Grid, resolve
 from leakgauge.study.plan import Plan, make_plan
 
@@ -102,7 +103,9 @@ class Composer:
         attacks = ["posterior"] if len(kinds) == 1 else attacks
         sweeps = self._fitting(planned, release, [{"kind": k, "scale": "auto"} for k in kinds])
         epsilons = sorted({*EPSILONS, request.epsilon or 1})
-        whole = {key: value for key, value in release.items() if key != "suppress_below"}
+        whole = release
+        if "suppress_below" in release:
+            whole = {key: value for key, value in release.items() if key != "suppress_below"}
         private = self._fitting(planned, whole, [{"kind": k, "epsilon": 1} for k in mechanisms])
         private = [law | {"epsilon": epsilons} for law in private]
         if whole == release:
@@ -120,7 +123,7 @@ class Composer:
 
     def _fitting(self, name: str, release: Tree, noises: list[Tree]) -> list[Tree]:
         """The noises that can be applied to this release."""
-        grid, place = Grid(Path.cwd(), 1000), ("trials", name)
+        grid, place = Grid(Path.cwd(), Budget(Limits())), ("trials", name)
         sizes = {"n": self.reading.rows_used, "d": len(self.reading.names("public"))}
         parts = [resolve(d, sizes).part for d in grid.expand(release, Release, (*place, "release"))]
         fitting = []

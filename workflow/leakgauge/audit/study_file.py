@@ -20,7 +20,7 @@ def write_study(study: dict[str, Any]) -> Path:
                 f"{path} was edited, or was not written by an audit, so it is left as it is. Run it"
                 " with `leakgauge run`, remove it, or choose another --name."
             )
-    body = (ADVICE + study_text(study)).encode()
+    body = (ADVICE + study_text(study, share_parts=True)).encode()
     with atomic_file(path) as file:
         file.write(_signature(body) + b"\n" + body)
     return path

@@ -2,6 +2,7 @@
 
 import base64
 import json
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -32,7 +33,7 @@ def render(name: str, results: Results, verdict: Verdict, plots: Mapping[str, by
         verdict=verdict,
         most_findings=MOST_FINDINGS,
         most_rows=MOST_ROWS,
-        figures=_figures(plots),
+        figures=_figures(plots, _told_in_full(verdict)),
         rankings=records_at_risk(results),
         has_records=len(results.records) > 0,
         has_trials=len(results.summary) > 0,
@@ -42,11 +43,18 @@ def render(name: str, results: Results, verdict: Verdict, plots: Mapping[str, by
     )
 
 
-def _figures(plots: Mapping[str, bytes]) -> list[dict[str, Any]]:
+def _told_in_full(verdict: Verdict) -> set[str]:
+    """Experiments of one cell, whose plot would only repeat their finding."""
+    cells = Counter(finding.experiment for finding in verdict.findings)
+    return {experiment for experiment, count in cells.items() if count == 1}
+
+
+def _figures(plots: Mapping[str, bytes], skipped: set[str]) -> list[dict[str, Any]]:
     figures, room = [], MOST_PLOT_BYTES
     for entry in json.loads(plots.get("plots/index.json", b"[]")):
-        path = f"plots/{Path(entry['file']).name.removesuffix('.png')}.png"
-        room -= len(plots[path])
-        image = base64.b64encode(plots[path]).decode() if room >= 0 else None
-        figures.append(entry | {"path": path, "image": image})
+        if entry["experiment"] not in skipped:
+            picture = plots[entry["file"]]
+            room -= len(picture)
+            image = base64.b64encode(picture).decode() if room >= 0 else None
+            figures.append(entry | {"image": image})
     return figures

@@ -26,10 +26,22 @@ class _Dumper(yaml.SafeDumper):
 _Dumper.add_representer(str, _Dumper.represent_text)
 
 
-def study_text(tree: dict[str, Any]) -> str:
+class _SharingDumper(_Dumper):
+    """Writes a repeated part once, under the name of its kind, so that one edit changes all."""
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return not isinstance(data, dict)
+
+    def generate_anchor(self, node: yaml.Node) -> str:
+        self.last_anchor_id += 1
+        kind = next((value.value for key, value in node.value if key.value == "kind"), "")
+        return f"{kind if str(kind).isidentifier() else 'part'}_{self.last_anchor_id}"
+
+
+def study_text(tree: dict[str, Any], share_parts: bool = False) -> str:
     return yaml.dump(
         tree,
-        Dumper=_Dumper,
+        Dumper=_SharingDumper if share_parts else _Dumper,
         sort_keys=False,
         allow_unicode=True,
         default_flow_style=None,

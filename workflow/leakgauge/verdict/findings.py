@@ -72,7 +72,7 @@ class Verdict(Settings):
     findings: tuple[Finding, ...] = ()
     """The worst first."""
     lines: tuple[str, ...] = ()
-    """What a study with no planned release found."""
+    """Remarks on the whole study, such as what it found if it names no planned release."""
     warnings: tuple[str, ...] = ()
     limits: tuple[str, ...] = ()
     """What the verdict and the guarantee do not cover."""

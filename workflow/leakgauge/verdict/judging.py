@@ -16,6 +16,7 @@ LIMITS = (
     " rows, or other releases. It is void if the release was tuned on the secret.",
     "The noise here is seeded, for study. Draw the noise that you publish from a secure source.",
 )
+ONLY_EXAMPLES = "These are only examples. To audit yours, name it with --release or --released."
 
 
 def judge(results: Results) -> Verdict:
@@ -43,6 +44,7 @@ def judge(results: Results) -> Verdict:
         fail_above=rule.fail_above,
         max_exposed=rule.max_exposed,
         findings=tuple(findings),
+        lines=(ONLY_EXAMPLES,) if asked["examples"] else (),
         warnings=(*asked["notes"], *warnings),
         limits=LIMITS,
     )
@@ -84,8 +86,7 @@ def _headline(findings: Sequence[Finding], examples: bool) -> str:
     worst = findings[0]
     alike = sum(finding.status == worst.status for finding in findings)
     if examples:
-        found = f"{alike} of {len(findings)} example releases. They are only examples: name yours"
-        found += " with --release or --released"
+        found = f"{alike} of {len(findings)} example releases"
     elif len(findings) > 1:
         found = f"{alike:,} of {len(findings):,} planned releases"
     else:

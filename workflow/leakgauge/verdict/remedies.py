@@ -71,10 +71,10 @@ def better_buy(options: Sequence[Protection]) -> str | None:
 def breakage_line(breakage: Breakage) -> str:
     if breakage.broken_up_to is None:
         return f"With {noise_words(breakage.noise)}: not shown broken at any scale tried."
-    line = f"Shown broken with {noise_words(breakage.noise, breakage.broken_up_to)}"
+    line = f"Shown broken up to {noise_words(breakage.noise, breakage.broken_up_to)}"
     if breakage.threshold:
         line += f", and {share(breakage.target)} rebuilt up to {number(breakage.threshold)}"
-    return f"{line}. Slightly more noise is not thereby enough."
+    return f"{line}. More than that is not proven enough."
 
 
 def protection_lines(options: Sequence[Protection], cells: Sequence[Cell]) -> list[str]:
@@ -83,7 +83,7 @@ def protection_lines(options: Sequence[Protection], cells: Sequence[Cell]) -> li
     quietest = min((cell.rows[0] for cell in cells), key=lambda row: row.get("noise_scale", 1e300))
     lines = []
     for option in options:
-        line = f"{guarantee_words(option.epsilon, option.delta)} holds with"
+        line = f"{guarantee_words(option.epsilon, option.delta)} needs"
         line += f" {noise_words(option.noise, option.scale)}"
         if option.model_accuracy is not None:
             line += f": the model scores {share(option.model_accuracy)} on new rows"
@@ -98,7 +98,7 @@ def protection_lines(options: Sequence[Protection], cells: Sequence[Cell]) -> li
     useless = bool(accuracies) and max(accuracies) <= quietest["majority"]
     caveat = " Even so, the model does no better than guessing the commoner value." * useless
     if winner := better_buy(options):
-        lines.append(f"The better buy at this ε is {noise_words(winner)}.{caveat}")
+        lines.append(f"The better buy at this ε: {noise_words(winner)} (`{winner}`).{caveat}")
     elif useless:
         lines.append("At this ε the model does no better than guessing the commoner value.")
     elif len(accuracies) > 1 or sum(o.count_error is not None for o in options) > 1:
