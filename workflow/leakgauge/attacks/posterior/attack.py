@@ -1,6 +1,5 @@
 """The attack's stages in order, and what they cost."""
 
-from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -13,13 +12,20 @@ from leakgauge.attacks.posterior.modes import balanced_modes, plain_modes
 from leakgauge.attacks.posterior.passing import pass_messages
 from leakgauge.attacks.posterior.prior import Prior, logit
 from leakgauge.attacks.posterior.search import answer, search
+from leakgauge.attacks.posterior.spectral import Reading
 from leakgauge.attacks.posterior.spectrum import Spectrum
 from leakgauge.attacks.posterior.trend import fit_trend
 from leakgauge.attacks.posterior.twins import Twins
 from leakgauge.datasets import Public
 from leakgauge.system import LinearSystem, Matrix, Size, Status
 
+EXPOSED = 0.99
 SURE = 0.999
+# Steps of one trial, restarts included, averaged over a whole curve.
+MEAN_STEPS = 25
+# As operations of a matrix product that take as long: a record's share of a step, and a trend.
+RECORD_WORK = 1500.0
+TREND_WORK = 1e9
 
 
 class Posterior(Attack):
@@ -33,31 +39,41 @@ class Posterior(Attack):
         scores = np.full((matrix.shape[1], system.draws), float(public.prevalence))
         usable = np.isfinite(system.values.sum(axis=0))
         if 0 < public.prevalence < 1 and usable.any() and matrix.column_norms().any():
-            scores[:, usable] = _infer(_take(system, usable), public)
+            scores[:, usable] = _infer(
+                LinearSystem(matrix, system.values[:, usable], system.noise), public
+            )
         usable &= np.isfinite(scores).all(axis=0)
         scores[:, ~usable] = public.prevalence
         return Estimate(scores.clip(0, 1), np.where(usable, Status.OK, Status.NOT_CONVERGED))
 
     def memory(self, size: Size, draws: int) -> float:
-        return 2 * factoring_cost(size)[0] + 160.0 * draws * (size.rows + size.records)
+        # Two factorisations, of A and of its scaled copy, and the features with their kernel.
+        fixed = factoring_cost(size)[0] + 24.0 * (size.rank**2 + size.entries) + 8e3 * size.records
+        return fixed + draws * (300.0 * size.records + 80.0 * size.rows)
 
     def work(self, size: Size) -> tuple[float, float]:
-        return 2 * factoring_cost(size)[1], 100.0 * (size.entries + size.rank**2)
+        # A sparse matrix is multiplied in every step, and far more slowly than a dense one.
+        products = 4.0 * size.rank * size.records
+        if size.form == "sparse":
+            products = 4.0 * size.rank**2 + 200.0 * size.entries
+        once = 2 * factoring_cost(size)[1] + TREND_WORK
+        return once, 8.0 * size.entries + MEAN_STEPS * (products + RECORD_WORK * size.records)
 
 
 def _infer(system: LinearSystem, public: Public) -> Array:
     matrix, prevalence = system.matrix, public.prevalence
     spectrum, features = _spectrum(matrix), smooth_features(public)
     trend = fit_trend(system, plain_modes(matrix), features, prevalence)
+    reading = Reading(spectrum, spectrum.modes.read(system.values), system.noise)
     belief, odds = np.empty((2, matrix.shape[1], system.draws))
 
     if (flat := trend.share == 0).any():
         even = np.full((len(belief), flat.sum()), logit(np.array(prevalence)), spectrum.dtype)
-        found = answer(_take(system, flat), spectrum, Prior(even, system.noise.flip))
+        found = answer(reading.take(flat), Prior(even, system.noise.flip))
         belief[:, flat], odds[:, flat] = found.belief, found.odds
     if (smooth := ~flat).any():
         columns: Array = features.matrix.astype(spectrum.dtype)
-        found = search(_take(system, smooth), spectrum, trend.take(smooth), columns, prevalence)
+        found = search(reading.take(smooth), trend.take(smooth), columns, prevalence)
         belief[:, smooth], odds[:, smooth] = found.belief, found.odds
 
     _consult_cells(system, belief, odds)
@@ -69,7 +85,7 @@ def _consult_cells(system: LinearSystem, belief: Array, odds: Array) -> None:
     """Run again with per-record variances where counts can give records away, in place.
 
     This run cannot grow sure by chance, which the first can in a table. So it has the last
-    word where it is the surer one, and elsewhere the two are averaged, unless it confirms a
+    word where it is sure or the surer one, and elsewhere the two are averaged, unless it confirms a
     complete solution bit for bit.
     """
     matrix, sd, spectrum = system.matrix, system.noise.sd, _spectrum(system.matrix)
@@ -82,7 +98,7 @@ def _consult_cells(system: LinearSystem, belief: Array, odds: Array) -> None:
         prior = Prior(odds[:, draws], system.noise.flip)
         equations = CellEquations(cells, spectrum, system.values[:, draws], sd, prior.rate())
         first, second = belief[:, draws], pass_messages(equations, prior).belief
-        surer = np.abs(second - 0.5) > np.abs(first - 0.5)
+        surer = np.abs(second - 0.5) > np.minimum(np.abs(first - 0.5), EXPOSED - 0.5)
         confirmed = solved[draws] & ((first > 0.5) == (second > 0.5)).all(axis=0)
         merged = np.where(surer, second, (first + second) / 2)
         belief[:, draws] = np.where(confirmed, first, merged)
@@ -90,7 +106,3 @@ def _consult_cells(system: LinearSystem, belief: Array, odds: Array) -> None:
 
 def _spectrum(matrix: Matrix) -> Spectrum:
     return matrix.remember("posterior: spectrum", lambda: Spectrum(balanced_modes(matrix)))
-
-
-def _take(system: LinearSystem, draws: Array) -> LinearSystem:
-    return replace(system, values=system.values[:, draws], limits=None)

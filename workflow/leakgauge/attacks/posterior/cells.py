@@ -17,16 +17,19 @@ from leakgauge.system import Matrix
 # In counts. Under more noise, or further from empty and full, a cell gives nobody away.
 LARGEST_NOISE = 1.0
 NEAR = 2.5
+# Log odds.
+BEYOND_DOUBT = 8.0
 # In counts. Noise this small still rules out a miscount, and keeps the solver stable.
-LEAST_NOISE = 0.03
-LARGEST_PRECISION = 30.0
+LEAST_NOISE = 0.04
+LARGEST_PRECISION = 100.0
 # A bit's entropy curves by at least 4. Below that, no tie between records can break by chance.
 SAFE_PRECISION = 3.0
 # At this variance, the other bits are as good as unknown real numbers.
 WIDE = 4.0
 LARGEST_VARIANCE = 2.0
 DAMPING = 0.6
-SOLVER_STEPS = 8
+LONGEST_STEP = 2.0
+SOLVER_STEPS = 12
 # Σ wᵖ⁺¹ / Σ wᵖ is at most the largest w, is near it, and needs only matrix products.
 POWER = 4
 
@@ -41,18 +44,27 @@ class Cells:
         largest = largest if isinstance(largest, np.ndarray) else largest.toarray().ravel()
         self.units = np.where(largest > 0, largest, 1.0)[:, None]
         members = (entries != 0).sum(axis=1)[:, None]
-        self._counts = np.isclose(sizes.sum(axis=1)[:, None], members * self.units) & (members > 1)
+        self._counts = np.isclose(sizes.sum(axis=1)[:, None], members * self.units) & (members > 0)
         self._middle = entries.sum(axis=1)[:, None] / self.units / 2
         self._members = members
 
     def revealing(self, values: Array, sd: float) -> Array:
         """Whether each draw has a cell that is counted precisely and is nearly empty or full."""
         near: Array = (self._room(values) < NEAR) & (sd < LARGEST_NOISE * self.units)
+        # One variance serves a cell of one record exactly.
+        near &= self._members > 1
         return near.sum(axis=0) > 0
 
     def in_extreme_cell(self, values: Array) -> Array:
         """Whether each record is in a cell whose count rounds to empty or full, n × T."""
         return self.squares[0].T @ (self._room(values) < 0.5).astype(float) > 0
+
+    def forced(self, values: Array, sd: float) -> Array:
+        """+1 or −1 for a record whose cell is full or empty beyond doubt, else 0. n × T."""
+        noise = np.maximum(sd / self.units, LEAST_NOISE)
+        against_one_off = (0.5 - self._room(values)) / noise**2 - np.log1p(self._members)
+        ends = np.sign(values / self.units - self._middle) * (against_one_off > BEYOND_DOUBT)
+        return np.sign(self.rows.T @ ends)
 
     def _room(self, values: Array) -> Array:
         """Each count's distance from its nearer end. Infinite for a row that is no count."""
@@ -82,7 +94,10 @@ class CellEquations(Equations):
     cells, or records that could trade places would each grow sure of an arbitrary value.
     """
 
-    per_draw = ("_target", "_site", "_variances", "_floor", "_cap", "_pull", "_mean", "_precision")
+    per_draw = (
+        *("_target", "_forced", "_floor", "_cap"),
+        *("_site", "_variances", "_pull", "_mean", "_precision"),
+    )
     tolerance = 0.002
 
     def __init__(
@@ -93,9 +108,12 @@ class CellEquations(Equations):
         # Noisy tables contradict each other. That part says nothing, and would stall the solver.
         svd = spectrum.modes.svd
         self._target = svd.to_rows(svd.from_rows(values)) / cells.units
-        self._site, self._variances, self._pull = rate, rate * (1 - rate), np.zeros_like(rate)
+        self._forced = cells.forced(values, sd)
+        self._site = np.where(self._forced == 0, rate, self._forced > 0)
+        self._variances, self._pull = self._site * (1 - self._site), np.zeros_like(rate)
         squares = spectrum.scales**2
-        self._floor = squares * spectrum.precision(sd, (squares * self._variances).mean(axis=0))[0]
+        spread = (squares * rate * (1 - rate)).mean(axis=0)
+        self._floor = squares * spectrum.precision(sd, spread)[0]
 
         solved = squares * spectrum.precision(sd, np.array([WIDE], spectrum.dtype))[0]
         cap = np.minimum(SAFE_PRECISION + solved, LARGEST_PRECISION)
@@ -112,14 +130,18 @@ class CellEquations(Equations):
         best = higher.T @ weights ** (POWER + 1) / (lower.T @ weights**POWER + 1e-300)
         alone = best / np.maximum(1 - self._variances * best, 1e-9)
         self._precision = np.minimum(np.maximum(alone, self._floor), self._cap)
-        return self._pull + self._precision * (self._mean - 0.5)
+        evidence = self._pull + self._precision * (self._mean - 0.5)
+        return np.where(self._forced == 0, evidence, 2 * BEYOND_DOUBT * self._forced)
 
     def absorb(self, belief: Array) -> None:
         wanted = 1 / (belief * (1 - belief) + 1e-6) - self._precision
         self._variances += DAMPING * (
             1 / np.maximum(wanted, 1 / LARGEST_VARIANCE) - self._variances
         )
-        step = DAMPING * (1 + self._variances * self._precision)
+        # While the two halves disagree, a tiny variance would make the next step overshoot.
+        gap = np.minimum(np.abs(belief - self._mean) / 2, 1)
+        self._variances = np.maximum(self._variances, gap)
+        step = np.minimum(DAMPING * (1 + self._variances * self._precision), LONGEST_STEP)
         self._site = self._mean + step * (belief - self._mean)
 
     def _solve(self, residual: Array, weights: Array) -> tuple[Array, Array]:

@@ -12,5 +12,6 @@ class PerDraw:
     """The attributes whose last axis runs over draws."""
 
     def keep(self, draws: Array) -> None:
+        """Drop every column but these."""
         for name in self.per_draw:
             setattr(self, name, getattr(self, name).take(draws, axis=-1))

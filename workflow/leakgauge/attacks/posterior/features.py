@@ -14,6 +14,7 @@ MOST_CURVED = 48
 LANDMARKS = 192
 # In SDs. An outlier must not get an extreme prior.
 CLIP = 4.0
+WAVES = 5
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ def _features_of(content: bytes, shape: tuple[int, int]) -> Features:
     linear = _principal_components(points, MOST_LINEAR)
     if linear.shape[1] == 0:
         return Features(linear, 0)
-    bumps = _kernel_features(points)
+    bumps = np.hstack([_kernel_features(points), _waves(points)])
     bumps -= linear @ (linear.T @ bumps / (linear**2).sum(axis=0)[:, None])
     return Features(np.hstack([linear, _principal_components(bumps, MOST_CURVED)]), linear.shape[1])
 
@@ -66,6 +67,17 @@ def _kernel_features(points: Array) -> Array:
     values, vectors = np.linalg.eigh(kernel.matrix(landmarks))
     kept = values > 1e-6 * values[-1]
     return kernel.matrix(points, landmarks) @ (vectors[:, kept] / np.sqrt(values[kept]))
+
+
+def _waves(points: Array) -> Array:
+    """Cosines of each column's ranks, for an effect of one column that is not monotone."""
+    points = points[:, :MOST_LINEAR]
+    ranks = np.column_stack(
+        [np.searchsorted(np.sort(x), x) + np.searchsorted(np.sort(x), x, "right") for x in points.T]
+    )
+    angles = np.pi * ranks / (2 * len(points))
+    waves = [np.cos(k * angles) / np.sqrt(k) for k in range(1, WAVES + 1)]
+    return np.hstack(waves) / np.sqrt(points.shape[1])
 
 
 def _principal_components(columns: Array, most: int) -> Array:

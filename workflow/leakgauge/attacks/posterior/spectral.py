@@ -1,15 +1,44 @@
 """What the equations say of each record, when all the others share one variance."""
 
+from dataclasses import dataclass, replace
+
 import numpy as np
 
 from leakgauge.arrays import Array
 from leakgauge.attacks.posterior.passing import Equations
 from leakgauge.attacks.posterior.spectrum import Spectrum
+from leakgauge.system import NoiseLaw
 
 DAMPING = 0.7
 # A record that the equations nearly fix may move this many times as fast as the average one.
 LARGEST_STEP = 3.0
+# Where the equations fix a record, its site hardly matters, and must not run away.
+LARGEST_GAIN = 50.0
+LARGEST_GROWTH = 4.0
 MISFIT_SDS = 4.0
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A release in the basis of its spectrum."""
+
+    spectrum: Spectrum
+    target: Array
+    """Uᵀb / s, one column for each draw."""
+    noise: NoiseLaw
+
+    def take(self, draws: Array) -> "Reading":
+        return replace(self, target=self.target[:, draws])
+
+    def judge(self, belief: Array) -> tuple[Array, Array]:
+        """−log P(b) if y were Gaussian around the beliefs, and whether b is that close to them."""
+        spectrum, belief = self.spectrum, belief.astype(self.spectrum.dtype)
+        residual = self.target - spectrum.from_records(spectrum.scales * belief)
+        spread = (spectrum.scales**2 * (belief * (1 - belief) + 1e-6)).mean(axis=0)
+        variance = spread + spectrum.noise(self.noise.sd).astype(float)
+        chi_squared, count = (residual**2 / variance).sum(axis=0), len(residual)
+        fits = chi_squared < count + MISFIT_SDS * np.sqrt(2 * count)
+        return (chi_squared + np.log(variance).sum(axis=0)) / 2, fits
 
 
 class SpectralEquations(Equations):
@@ -22,10 +51,11 @@ class SpectralEquations(Equations):
     per_draw = ("_target", "_widest", "_site", "_spread", "_pull", "_mean", "_precision", "_slack")
     tolerance = 0.02
 
-    def __init__(self, spectrum: Spectrum, values: Array, sd: float, rate: Array) -> None:
+    def __init__(self, reading: Reading, rate: Array) -> None:
+        spectrum, sd = reading.spectrum, reading.noise.sd
         self._spectrum, self._scales, self._sd = spectrum, spectrum.scales, sd
         self._noise = spectrum.noise(sd)
-        self._target: Array = spectrum.modes.read(values).astype(spectrum.dtype)
+        self._target: Array = reading.target.astype(spectrum.dtype, order="C")
         overall = rate.mean(axis=0)
         self._widest = 2 * (self._scales**2).mean() * overall * (1 - overall) + 1e-9
         self._site = self._scales * rate
@@ -43,7 +73,9 @@ class SpectralEquations(Equations):
         mean = self._scales * belief
         known = (1 / self._slack - 1) / self._spread
         spread = 1 / np.maximum(1 / self._variance(belief) - known, 1 / self._widest)
-        step = np.minimum(self._precision, LARGEST_STEP / (self._slack * self._spread))
+        spread = np.minimum(spread, LARGEST_GROWTH * self._spread)
+        longest = np.minimum(LARGEST_STEP / self._slack, LARGEST_GAIN) / self._spread
+        step = np.minimum(self._precision, longest)
         pull = self._pull + step * (self._mean - mean)
         self._site += DAMPING * (mean - spread * pull - self._site)
         self._spread += DAMPING * (spread - self._spread)
@@ -60,14 +92,3 @@ class SpectralEquations(Equations):
         total = weights.sum(axis=0) + 1e-30
         measured = (weights * (residual**2 - self._noise)).sum(axis=0) / total
         self._spread = np.clip(measured - np.sqrt(2 / total), self._spread, self._widest)
-
-
-def judge(spectrum: Spectrum, values: Array, sd: float, belief: Array) -> tuple[Array, Array]:
-    """−log P(b) if y were Gaussian around the beliefs, and whether b is that close to them."""
-    belief = belief.astype(spectrum.dtype)
-    residual = spectrum.modes.read(values) - spectrum.from_records(spectrum.scales * belief)
-    spread = (spectrum.scales**2 * (belief * (1 - belief) + 1e-6)).mean(axis=0)
-    variance = spread + spectrum.noise(sd).astype(float)
-    chi_squared, count = (residual**2 / variance).sum(axis=0), len(residual)
-    fits = chi_squared < count + MISFIT_SDS * np.sqrt(2 * count)
-    return (chi_squared + np.log(variance).sum(axis=0)) / 2, fits

@@ -14,7 +14,7 @@ SHARES = (0.03, 0.08, 0.16, 0.3, 0.45, 0.6, 0.8)
 # function looks curved to a Gaussian model, so a curve needs clear evidence.
 CURVED_SHARES = {0.02: 0.0, 0.2: 1.0, 0.6: 3.0}
 # Log odds against any trend, so that chance patterns in an independent secret are ignored.
-DOUBT = 2.0
+DOUBT = 1.5
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,11 @@ class Trend:
     """k × T posterior means of w."""
     variances: Array
     """k × T posterior variances of w."""
+
+    def unknown(self, features: Array) -> Array:
+        """The share of the variance of Φw that the release leaves open."""
+        lengths = (features**2).sum(axis=0)
+        return lengths @ self.variances / (lengths @ self.profile)
 
     def nudged(self, sds: Array) -> "Trend":
         """Another plausible trend: each of the k weights moves by so many posterior SDs."""

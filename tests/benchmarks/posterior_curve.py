@@ -1,0 +1,77 @@
+"""Time a whole `posterior` curve for kernel ridge against one `eigh` of the same size.
+
+Usage: python tests/benchmarks/posterior_curve.py [RECORDS]
+"""
+
+import math
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+from leakgauge.attacks.least_squares import LeastSquares
+from leakgauge.attacks.posterior import Posterior
+from leakgauge.datasets import Public
+from leakgauge.datasets.table import Table
+from leakgauge.kernels import Gaussian
+from leakgauge.noise import GaussianNoise
+from leakgauge.releases.mechanism import falling_range
+from leakgauge.system import InverseMatrix, LinearSystem, NoiseLaw
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from shared_data import FOLDER
+
+RECORDS, COLUMNS, PREVALENCE = 4521, 51, 0.115
+DRAWS = 100
+TARGET = 10
+
+
+def load(records):
+    """The bank table, or a sampled one of its size whose secret also follows the columns."""
+    if (FOLDER / "bank.csv").is_file():
+        data = Table(path=FOLDER / "bank.csv", secret="y", positive="yes").load()
+        name, points, secret = "bank.csv", data.public.matrix[:records], data.secret[:records]
+    else:
+        random = np.random.default_rng(0)
+        name, points = "a sampled table", random.standard_normal((records, COLUMNS))
+        latent = points[:, 0] + random.standard_normal(records)
+        secret = latent > np.quantile(latent, 1 - PREVALENCE)
+    return name, Public(points, secret.mean()), secret[:, None]
+
+
+def main(records):
+    name, public, secret = load(records)
+    n, d = public.matrix.shape
+    kernel = Gaussian(a=1 / d).matrix(public.matrix)
+
+    start = time.perf_counter()
+    np.linalg.eigh(kernel)
+    baseline = time.perf_counter() - start
+
+    start = time.perf_counter()
+    matrix = InverseMatrix(kernel + np.eye(n))
+    seconds = time.perf_counter() - start
+    low, high = (12 * math.log10(end) for end in falling_range(matrix, GaussianNoise()))
+    scales = 10 ** (np.arange(math.floor(low), math.ceil(high) + 1) / 12)
+    exact = matrix.apply(secret.astype(float))
+    noise = np.random.default_rng(1).standard_normal((n, DRAWS))
+
+    print(f"{name}: n = {n}, d = {d}, {len(scales)} noise scales, {DRAWS} draws each")
+    print("    scale  least_squares  posterior")
+    for scale in scales:
+        system = LinearSystem(matrix, exact + scale * noise, NoiseLaw(scale))
+        start = time.perf_counter()
+        strong = Posterior().estimate(system, public)
+        seconds += time.perf_counter() - start
+        weak = LeastSquares().estimate(system, public)
+        accuracies = [((guess.scores >= 0.5) == secret).mean() for guess in (weak, strong)]
+        print("{:9.4f} {:14.3f} {:10.3f}".format(scale, *accuracies))
+        if strong.status.any() or accuracies[1] < accuracies[0] - 0.01:
+            sys.exit("posterior failed, or fell below least squares")
+    print(f"eigh {baseline:.1f} s, curve {seconds:.1f} s")
+    print(f"ratio {seconds / baseline:.1f} (target: at most {TARGET})")
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else RECORDS)
