@@ -9,7 +9,7 @@ import grimp
 import jsonschema
 import pytest
 import yaml
-from studies import ROOT, plan
+from studies import ROOT, command, plan
 
 from leakgauge.errors import LeakgaugeError
 from leakgauge.study.config import read_study
@@ -130,6 +130,23 @@ def test_the_resolved_study_plans_the_same_shards_from_elsewhere(tmp_path):
     assert shard_names(
         plan(tmp_path / "elsewhere", first.jobs[-1].settings["study"])
     ) == shard_names(first)
+
+
+def test_a_study_as_people_type_and_save_it(tmp_path):
+    path = tmp_path / "study.yaml"
+    for encoding in ("utf-8-sig", "utf-16"):
+        path.write_text(trials("name:\xa0Zoe\u0308 हिंदी"), encoding=encoding, newline="\r\n")
+        assert read_study([path]).name == "Zo\xeb हिंदी"
+    with pytest.raises(LeakgaugeError, match="Did you mean 'laplace'"):
+        plan(tmp_path, trials(noise="LAPLACE"))
+
+
+def test_a_name_that_the_locale_cannot_write_gets_a_cure(tmp_path):
+    (tmp_path / "study.yaml").write_text(trials("name: Zo\xeb"), encoding="utf-8")
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    done = command(tmp_path, "leakgauge", "plan", "study.yaml", **ascii_only)
+    assert "Traceback" not in done.stderr
+    assert done.returncode == 0 or "PYTHONUTF8=1" in done.stderr
 
 
 def test_a_limit_can_be_raised(tmp_path):

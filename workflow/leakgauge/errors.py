@@ -11,7 +11,8 @@ class LeakgaugeError(Exception):
 def suggest(word: str, choices: Iterable[str]) -> str:
     """The cure for an unknown word: the nearest choice if one is close, else all of them."""
     known = sorted(choices)
-    nearest = difflib.get_close_matches(word, known, n=1)
+    nearest = [choice for choice in known if choice.casefold() == word.casefold()]
+    nearest = nearest or difflib.get_close_matches(word, known, n=1)
     if nearest:
         return f"Did you mean {nearest[0]!r}?"
     return f"Choose from: {', '.join(known)}." if known else "Remove it."

@@ -17,6 +17,8 @@ def one_line_errors(subject: str = "") -> Iterator[None]:
         yield
     except LeakgaugeError as error:
         sys.exit(f"{prefix}{error}")
+    except UnicodeEncodeError:
+        sys.exit(f"{prefix}this locale cannot write a name that is not ASCII. Set PYTHONUTF8=1.")
     except MemoryError:
         sys.exit(f"{prefix}out of memory. Use fewer records, or run fewer jobs at once.")
     except OSError as error:

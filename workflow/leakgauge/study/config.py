@@ -1,6 +1,7 @@
 """The keys of a study file. Parts stay as written here, until the grid expands them."""
 
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -88,7 +89,9 @@ class Study(Settings):
     @field_validator("name")
     @classmethod
     def _plain_name(cls, name: str) -> str:
-        if not re.fullmatch(r"\w([\w .+-]{0,78}\w)?", name) or name.casefold() == "readme.md":
+        name = unicodedata.normalize("NFC", name)
+        letters = "".join(c for c in name if not unicodedata.category(c).startswith("M"))
+        if not re.fullmatch(r"\w([\w .+-]{0,78}\w)?", letters) or name.casefold() == "readme.md":
             raise ValueError(
                 f"{name!r:.60} cannot name a folder in results/. Use up to 80 letters, digits and"
                 " `_ - .`, with no slash, that start and end with a letter or digit."

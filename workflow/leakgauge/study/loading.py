@@ -38,6 +38,8 @@ def parse_overrides(pairs: Iterable[str]) -> dict[str, Any]:
 
 
 def _parse(text: str, path: str, file_kb: float) -> Any:
+    # Pasted from a page or a document, a no-break space looks like the plain one that was meant.
+    text = text.replace("\xa0", " ")
     try:
         events = yaml.parse(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
         # Aliases can make a short file stand for a vast one, so their copies count too.
