@@ -10,6 +10,8 @@ from leakgauge.system import Matrix, Svd, decompose
 
 # Rounding error in b and in the factorisation, as a share of the largest singular value.
 ROUNDING = 1e-14
+# Below this share of full rank, most bits keep their prior variance whatever their column's length.
+LOW_RANK = 0.2
 
 
 @dataclass(frozen=True)
@@ -41,10 +43,14 @@ def plain_modes(matrix: Matrix) -> Modes:
 
 
 def balanced_modes(matrix: Matrix) -> Modes:
-    """The modes of A with unit columns, in which one variance suits every record."""
+    """The modes of A with unit columns, in which one variance suits every record.
+
+    A record with a long column is soon known, so its variance falls as its column grows.
+    """
     entries = matrix.explicit()
     norms = np.sqrt((entries**2).sum(axis=0))
-    if norms.max() <= 1.001 * norms.min(where=norms > 0, initial=np.inf):
+    equal = norms.max() <= 1.001 * norms.min(where=norms > 0, initial=np.inf)
+    if equal or len(plain_modes(matrix).svd.values) < LOW_RANK * len(norms):
         return plain_modes(matrix)
     norms = np.where(norms > 0, norms / norms.max(), 1.0)
     scaled = entries * (1 / norms)
