@@ -9,6 +9,7 @@ from leakgauge.noise import Noise
 from leakgauge.releases.inequalities import with_inequalities
 from leakgauge.releases.query import Query
 from leakgauge.releases.released.agreement import ALARM, TOO_LITTLE, check_errors
+from leakgauge.releases.released.differencing import implied_groups
 from leakgauge.releases.released.publication import Publication
 from leakgauge.system import ExplicitMatrix, LinearSystem, NoiseLaw
 
@@ -50,24 +51,23 @@ class PublishedCounts(Publication):
         sd = noise.sd(scale, whole_numbers=True)
         if noise.random and sd:
             sd = math.hypot(sd, self._steps.max() / math.sqrt(12))
-        least, most, sizes = self._least, self._most, self._sizes()
-        known = self._shown
-        if not sd:
-            most = np.where(sizes > 0, np.minimum(most, sizes), most)
-            known = least == most
+        least, most, sizes, shown = self._least, self._most, self._sizes(), self._shown
         equal, capped, floored = (
             np.flatnonzero(mask & (sizes > 0))
-            for mask in (known, ~known & (most < sizes), ~known & (least > 0))
+            for mask in (shown, ~shown & (most < sizes), ~shown & (least > 0))
         )
         rows, values = [matrix[equal]], [(least - offset)[equal]]
         if not sd:
-            # A file of ones may leave out its empty cells, but the share of ones is known.
-            rows.append(csr_array(np.ones((1, matrix.shape[1]))))
-            values.append(np.array([round(self._prevalence * matrix.shape[1])]))
-            unlisted = (abs(matrix).sum(axis=0) == 0)[None, :] * 1.0
-            if unlisted.any() and self._lists_every_one(values[-1][0]):
-                rows.append(csr_array(unlisted))
-                values.append(np.zeros(1))
+            # The share of ones is known, so cells that the file leaves out can be given away too.
+            n = matrix.shape[1]
+            everyone, ones = csr_array(np.ones((1, n))), [round(self._prevalence * n)]
+            groups, counts = implied_groups(
+                vstack([matrix, everyone], "csr"),
+                np.concatenate([least - offset, ones]),
+                np.concatenate([most - offset, ones]),
+            )
+            rows += [everyone, groups]
+            values += [np.array(ones), counts]
         # A count of at most 4 is below 4.5, which suits the normal approximation.
         caps = np.concatenate([(most - offset)[capped], (offset - least)[floored]]) + 0.5
         stacked = vstack([*rows, matrix[capped], -matrix[floored]], "csr")
@@ -80,12 +80,6 @@ class PublishedCounts(Publication):
     def _sizes(self) -> Array:
         """The records whose secret each count depends on."""
         return abs(self.query.matrix.explicit()).sum(axis=1)
-
-    def _lists_every_one(self, ones: float) -> bool:
-        """Whether the shown counts of ones, over cells that do not overlap, add up to them all."""
-        matrix = self.query.matrix.explicit()
-        own = np.flatnonzero(self._shown & (matrix.sum(axis=1) > 0))
-        return bool(matrix[own].sum(axis=0).max() == 1 and self.values[own].sum() == ones)
 
 
 def _suspicious_exactness(values: Array, slack: Array, sd: float) -> str | None:

@@ -1,0 +1,361 @@
+"""Files made by other programs are attacked as they stand, and refused if they do not fit."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
+
+from leakgauge.attacks import Attack
+from leakgauge.audit.models import model_release
+from leakgauge.audit.releases import parse_release, planned_release
+from leakgauge.audit.request import Request
+from leakgauge.datasets.table import read_frame
+from leakgauge.errors import LeakgaugeError
+from leakgauge.noise import Noise
+from leakgauge.reading import Numbers, parse_number
+from leakgauge.releases import Release
+from leakgauge.releases.released.files import form_of
+from leakgauge.releases.released.publication import format_steps
+from leakgauge.seeds import Stream
+from leakgauge.study.budget import Budget
+from leakgauge.study.config import Limits
+from leakgauge.study.grid import Grid, resolve
+from leakgauge.trials.attacking import attack_scales
+
+N = 120
+NUMBERS = ["age", "body mass", "visits"]
+STREAM = Stream.of(0, "released")
+
+
+@pytest.fixture
+def people():
+    random = np.random.default_rng(5)
+    return pd.DataFrame(
+        {
+            "age": random.integers(20, 70, N),
+            "body mass": random.normal(75_000, 9_000, N).round(),
+            "visits": random.integers(0, 4, N),
+            "town": random.choice(["Ash", "Birch", "Elm Park"], N),
+            "ill": (random.random(N) < 0.35).astype(int),
+        }
+    )
+
+
+def release_of(path, frame, words=(), **options):
+    """The release as the command builds it from its flags, and the table."""
+    data, reading = read_frame(frame, secret="ill", **options)
+    request = Request(path, {}, parse_release(words) if words else None, path)
+    grid = Grid(Path.cwd(), Budget(Limits()))
+    (draft,) = grid.expand(planned_release(request, reading), Release, ())
+    release = resolve(draft, {"n": data.shape().n, "d": data.shape().d}).part
+    release.size(data.shape())
+    return release, data
+
+
+def attack(path, frame, *words, noise="none", scale=0.0, kind="posterior", **options):
+    release, data = release_of(path, frame, words, **options)
+    mechanism = release.mechanism(data.public, Noise.model_validate(noise), STREAM)
+    found = attack_scales(
+        mechanism, Attack.model_validate(kind), data, STREAM, np.array([scale]), 9
+    )
+    assert found["status"].tolist() == [[0]]
+    return {name: values.ravel()[0] for name, values in found.items()}
+
+
+def dual_coefficients(frame, response=None, **settings):
+    points = StandardScaler().fit_transform(frame[NUMBERS])
+    response = frame["ill"] if response is None else response
+    return KernelRidge(**{"kernel": "rbf"} | settings).fit(points, response).dual_coef_
+
+
+def saved(folder, values, form="%.6f"):
+    np.savetxt(folder / "released.csv", values, fmt=form)
+    return folder / "released.csv"
+
+
+def written(folder, frame, **options):
+    frame.to_csv(folder / "released.csv", **{"index": False} | options)
+    return folder / "released.csv"
+
+
+@pytest.mark.parametrize("kind", ["least_squares", "posterior"])
+@pytest.mark.parametrize("form", ["%.6f", "%.3f", "%.4g", "%.18e"])
+def test_saved_coefficients_give_back_the_secret(tmp_path, people, form, kind):
+    path = saved(tmp_path, dual_coefficients(people), form)
+    assert attack(path, people, kind=kind, public=NUMBERS)["hamming"] == 0
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"kernel": "rbf", "gamma": 0.7, "alpha": 0.1}, ["kernel=rbf", "gamma=0.7", "alpha=0.1"]),
+        ({"kernel": "laplacian"}, ["kernel=laplacian", "gamma=None"]),
+        ({"kernel": "poly"}, ["kernel=poly"]),
+        ({"kernel": "poly", "degree": 2, "gamma": 1}, ["kernel={kind: polynomial, p: 2}"]),
+        ({"kernel": "linear"}, ["kernel=linear"]),
+    ],
+)
+def test_kernels_are_named_as_in_scikit_learn(tmp_path, people, settings, words):
+    path = saved(tmp_path, dual_coefficients(people, **settings))
+    assert attack(path, people, "kernel_ridge", *words, public=NUMBERS)["hamming"] == 0
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda values, path: pd.Series(values).to_csv(path),
+        lambda values, path: pd.Series(values).to_csv(path, index=False),
+        lambda values, path: pd.Series(values.round(3), name="alpha").to_csv(path, index=False),
+        lambda values, path: pd.Series(values).to_csv(path, sep=";", decimal=","),
+        lambda values, path: np.savetxt(path, values[None], delimiter=","),
+        lambda values, path: np.savetxt(path, values.astype(np.float32)),
+    ],
+)
+def test_a_vector_is_read_as_people_save_it(tmp_path, people, save):
+    save(dual_coefficients(people), tmp_path / "vector.csv")
+    assert attack(tmp_path / "vector.csv", people, public=NUMBERS)["hamming"] == 0
+
+
+@pytest.mark.parametrize(
+    ("scale", "expected"),
+    [
+        (lambda x: (x - x.mean()) / x.std(), {"scaling": "zscore_sample", "scale_levels": True}),
+        (StandardScaler().fit_transform, {"scaling": "zscore", "scale_levels": True}),
+        (MinMaxScaler().fit_transform, {"scaling": "minmax"}),
+        (lambda x: x, {"scaling": "none"}),
+    ],
+)
+@pytest.mark.parametrize("drop_first", [False, True])
+def test_a_fitted_model_tells_its_own_scaling(tmp_path, people, scale, expected, drop_first):
+    people["body mass"] /= 5000
+    points = pd.get_dummies(people.drop(columns="ill"), drop_first=drop_first, dtype=float)
+    model = KernelRidge(kernel="rbf").fit(np.asarray(scale(points)), people["ill"])
+    _, release, values = model_release(model, written(tmp_path, people), {"secret": "ill"})
+    assert release.items() >= (expected | {"drop_first": drop_first}).items()
+    words = [f"{key}={value}" for key, value in release.items() if key != "kind"]
+    assert attack(saved(tmp_path, values), people, "kernel_ridge", *words)["hamming"] == 0
+
+
+def test_a_model_names_its_columns_and_must_fit_the_table(tmp_path, people):
+    model = make_pipeline(StandardScaler(), KernelRidge(kernel="rbf"))
+    model.fit(people[NUMBERS], people["ill"])
+    options = model_release(model, written(tmp_path, people), {"secret": "ill"})[0]
+    assert options["public"] == NUMBERS
+    for table, message in ((people[::-1], "order of the fit"), (people[1:], "on 120 rows")):
+        with pytest.raises(LeakgaugeError, match=message):
+            model_release(model, written(tmp_path, table), {"secret": "ill"})
+    with pytest.raises(LeakgaugeError, match="must be a fitted"):
+        model_release(KernelRidge(), written(tmp_path, people), {"secret": "ill"})
+
+
+@pytest.mark.parametrize("word", ["ridge=1.1", "scaling=minmax", "gamma=0.3"])
+def test_other_settings_are_an_error_and_not_a_low_score(tmp_path, people, word):
+    path = saved(tmp_path, dual_coefficients(people))
+    with pytest.raises(LeakgaugeError, match=r"does not match the table.*`scaling`") as caught:
+        attack(path, people, "kernel_ridge", word, public=NUMBERS)
+    assert "0." not in str(caught.value)
+
+
+def test_the_rows_that_were_used_can_be_declared(tmp_path, people):
+    path = saved(tmp_path, dual_coefficients(people[:80]))
+    assert attack(path, people, public=NUMBERS, rows="1-80")["hamming"] == 0
+    with pytest.raises(LeakgaugeError, match=r"80 coefficients, but 120 rows.*--rows"):
+        attack(path, people, public=NUMBERS)
+    with pytest.raises(LeakgaugeError, match="does not match"):
+        attack(path, people, public=NUMBERS, rows="2-81")
+
+
+@pytest.mark.parametrize("noise", ["gaussian", "laplace", "uniform", "input_gaussian"])
+def test_declared_noise_must_be_the_noise_in_the_file(tmp_path, people, noise):
+    random = np.random.default_rng(1)
+    draw = {"laplace": random.laplace, "uniform": lambda size: random.uniform(-1, 1, size)}
+    errors = 0.02 * draw.get(noise, random.standard_normal)(size=N)
+    values = dual_coefficients(people) + errors
+    if noise == "input_gaussian":
+        values = dual_coefficients(people, people["ill"] + errors)
+    path = saved(tmp_path, values)
+    assert attack(path, people, noise=noise, scale=0.02, public=NUMBERS)["hamming"] == 0
+    for scale, message in ((0.008, "too large|differ from"), (0.06, "closer to the exact")):
+        with pytest.raises(LeakgaugeError, match=message):
+            attack(path, people, noise=noise, scale=scale, public=NUMBERS)
+
+
+def test_declared_flips_and_rounding_are_checked_too(tmp_path, people):
+    flips = np.random.default_rng(2).random(N) < 0.25
+    declared = {"noise": "randomized_response", "scale": 0.25, "public": NUMBERS}
+    path = saved(tmp_path, dual_coefficients(people, people["ill"] ^ flips))
+    assert attack(path, people, kind="least_squares", **declared)["hamming"] == flips.sum()
+    path = saved(tmp_path, dual_coefficients(people))
+    with pytest.raises(LeakgaugeError, match="closer to the exact"):
+        attack(path, people, **declared)
+    with pytest.raises(LeakgaugeError, match="not multiples"):
+        attack(path, people, noise="rounding", scale=0.5, public=NUMBERS)
+
+
+@pytest.mark.parametrize(
+    ("cells", "steps"),
+    [
+        ("0.1234 0.5 -0.0021 0", [1e-4] * 4),
+        ("123.4 0.5 0.001234", [0.1, 1e-4, 1e-6]),
+    ],
+)
+def test_dropped_zeros_do_not_count_as_noise(cells, steps):
+    values, printed, _ = zip(*map(parse_number, cells.split()), strict=True)
+    assert format_steps(Numbers(np.array(values), np.array(printed), ".")) == pytest.approx(steps)
+
+
+def fitted(people, formula, family="Binomial"):
+    statsmodels = pytest.importorskip("statsmodels.api")
+    family = getattr(statsmodels.families, family)()
+    estimates = statsmodels.GLM.from_formula(formula, people, family=family).fit().params
+    return estimates.rename_axis("term").rename("estimate").reset_index()
+
+
+def residual_in_sds(path, people, *words):
+    release, data = release_of(path, people, ["regression", *words])
+    mechanism = release.mechanism(data.public, Noise.model_validate("none"), STREAM)
+    system = mechanism.read(mechanism.publish(data.secret, None, 0.0).values, 0.0)
+    return np.abs(system.matrix.apply(data.secret[:, None] * 1.0) - system.values).max()
+
+
+@pytest.mark.parametrize(
+    ("family", "loss"), [("Gaussian", "linear"), ("Binomial", "logistic"), ("Poisson", "poisson")]
+)
+@pytest.mark.parametrize("form", [None, "%.4g", "%.7f"])
+def test_a_regression_in_raw_units_holds_for_the_true_secret(tmp_path, people, family, loss, form):
+    formula = (
+        "ill ~ age * C(town, Treatment(reference='Birch')) + Q('body mass') + C(visits)"
+        " + I(age ** 2)"
+    )
+    path = written(tmp_path, fitted(people, formula, family), float_format=form)
+    assert form_of(path) == "regression"
+    assert residual_in_sds(path, people, f"loss={loss}") < 2
+    people.loc[7, "ill"] ^= 1
+    with pytest.raises(LeakgaugeError, match="does not match"):
+        residual_in_sds(path, people, f"loss={loss}")
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        ["(Intercept)", "townBirch", "townElm Park", "factor(visits)1", "`body mass`"],
+        ["const", "town_Birch", "town_Elm Park", "visits_1", "body mass"],
+        ["_cons", "town=Birch", "townElm.Park", "C(visits)[T.1.0]", "body.mass"],
+    ],
+)
+def test_terms_are_read_in_each_programs_spelling(tmp_path, people, terms):
+    table = fitted(people, "ill ~ town + I(visits == 1) + Q('body mass')").assign(term=terms)
+    assert residual_in_sds(written(tmp_path, table[::-1]), people, "loss=logistic") < 2
+    table.loc[2, "term"] = "townOak"
+    with pytest.raises(LeakgaugeError, match="row 4 is no public column"):
+        residual_in_sds(written(tmp_path, table), people, "loss=logistic")
+
+
+def test_a_penalised_fit_and_incomplete_rows_are_recomputed(tmp_path, people):
+    people["age"] = people["age"].where(people.index > 5)
+    used = people.dropna()
+    model = LogisticRegression(C=0.1).fit(used[["age", "visits"]], used["ill"])
+    estimates = pd.Series([*model.coef_[0], *model.intercept_], ["age", "visits", "intercept"])
+    path = written(tmp_path, estimates, index=True)
+    assert residual_in_sds(path, people, "loss=logistic", "penalty=10") < 2
+    with pytest.raises(LeakgaugeError, match="`penalty`"):
+        residual_in_sds(path, people, "loss=logistic")
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(("family", "loss"), [("Gaussian", "linear"), ("Binomial", "logistic")])
+def test_a_level_with_one_record_gives_that_record_away(tmp_path, people, family, loss):
+    people.loc[0, ["town", "ill"]] = "Oak", 1
+    path = written(tmp_path, fitted(people, "ill ~ town + age", family), float_format="%.4f")
+    assert attack(path, people, "regression", f"loss={loss}")["exposed_positive"] == 1
+
+
+def tally(people, *groups):
+    return people.groupby(list(groups), observed=False).size().rename("count").reset_index()
+
+
+def in_pure_cells(people, *groups):
+    """The records whose cell has one value of the secret, and a few that an attack may add."""
+    pure = (people.groupby(list(groups))["ill"].transform("nunique") == 1).sum()
+    return pytest.approx(pure + 2, abs=2)
+
+
+def test_counts_expose_the_records_in_pure_cells(tmp_path, people):
+    path = written(tmp_path, tally(people, "age", "town", "ill"), index=True)
+    assert form_of(path) == "marginals"
+    assert attack(path, people)["exposed"] == in_pure_cells(people, "age", "town")
+
+
+def test_cells_that_were_left_out_are_known_to_be_empty(tmp_path, people):
+    path = written(tmp_path, tally(people[people["ill"] == 1], "age", "town"))
+    assert attack(path, people)["exposed"] == in_pure_cells(people, "age", "town")
+
+
+@pytest.mark.parametrize("mark", ["<5", "*", "1-4", "≤4"])
+def test_a_total_gives_a_withheld_count_away(tmp_path, people, mark):
+    people.loc[:2, ["town", "ill"]] = "Oak", 1
+    table = tally(people[people["ill"] == 1], "town").astype(object)
+    table.loc[table["town"] == "Oak", "count"] = mark
+    table.loc[len(table)] = "Total", people["ill"].sum()
+    assert attack(written(tmp_path, table), people)["exposed_positive"] == 3
+
+
+def test_two_overlapping_ranges_give_away_the_record_between_them(tmp_path, people):
+    people.loc[0, ["age", "ill"]] = 70, 1
+    older = [(f">={age}", people["ill"][people["age"] >= age].sum()) for age in (30, 50)]
+    table = pd.DataFrame([*older, ("50-69", older[1][1] - 1)], columns=["age", "count"])
+    assert attack(written(tmp_path, table), people)["exposed_positive"] == 1
+
+
+def test_a_withheld_count_must_lie_in_its_range(tmp_path, people):
+    table = tally(people, "town", "ill").astype(object)
+    table.loc[1, "count"] = "<2"
+    with pytest.raises(LeakgaugeError, match="row 3 is outside its range"):
+        attack(written(tmp_path, table), people)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["<30", "30-39", "40–49", "50+"],
+        ["under 30", "30-40", "40-50", ">=50"],
+        ["[0, 30)", "[30, 40)", "(39, 49]", "50 and over"],
+    ],
+)
+def test_ranges_and_stacked_tables_are_understood(tmp_path, people, labels):
+    banded = people.assign(age=pd.cut(people["age"], [0, 30, 40, 50, 99], False, labels))
+    table = pd.concat([tally(banded, "age", "ill"), tally(banded, "town", "ill")])
+    release, data = release_of(written(tmp_path, table), people)
+    recomputed = release.bind(data.public, STREAM).answer(data.secret[:, None] * 1.0).values
+    assert recomputed[:, 0].tolist() == table["count"].tolist()
+
+
+def test_the_values_of_a_graded_secret_are_added_up(tmp_path, people):
+    graded = people.assign(ill=people["ill"] * (1 + people.index % 3))
+    path = written(tmp_path, tally(graded, "age", "ill"))
+    assert attack(path, graded, positive=">0")["exposed"] == in_pure_cells(people, "age")
+
+
+def test_wrong_or_falsely_noisy_counts_are_refused(tmp_path, people):
+    table = tally(people, "visits", "town", "ill")
+    with pytest.raises(LeakgaugeError, match="closer to the exact"):
+        attack(written(tmp_path, table), people, noise="laplace", scale=2.0)
+    noisy = table["count"] + np.random.default_rng(0).laplace(0, 2, len(table))
+    path = written(tmp_path, table.assign(count=noisy.round().clip(0).astype(int)))
+    assert attack(path, people, noise="laplace", scale=2.0)["hamming"] < N / 2
+    table.loc[3, "count"] += 1
+    with pytest.raises(LeakgaugeError, match="1 of its 24 numbers, the first in row 5"):
+        attack(written(tmp_path, table), people)
+
+
+def test_counts_rank_no_records_but_keep_their_guarantee(tmp_path, people):
+    path = written(tmp_path, tally(people, "town", "ill"))
+    release, data = release_of(path, people, ["counts", "simulate=true"])
+    mechanism = release.mechanism(data.public, Noise.model_validate("gaussian"), STREAM)
+    assert mechanism.mu(1.0) is None
+    assert mechanism.guarantee().mu == pytest.approx(np.full(N, 2**0.5))
