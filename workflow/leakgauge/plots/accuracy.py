@@ -10,7 +10,7 @@ from leakgauge.plots import lines, looks
 from leakgauge.plots.chart import Chart, Line, Panel
 from leakgauge.plots.grouping import Facet, Request, arrange, default_axis, written_settings
 from leakgauge.plots.trends import failure_count
-from leakgauge.plots.wording import axis_label, number, percent, sentences, span
+from leakgauge.plots.wording import attacks_text, axis_label, number, percent, sentences, span
 
 SWEEP = ["series", "n", "d"]
 BASELINES = {
@@ -49,7 +49,8 @@ def accuracy_chart(summary: pd.DataFrame, thresholds: pd.DataFrame, request: Req
         panels.append(panel)
 
     caption = sentences(
-        "The mean share of secret bits that each attack guesses right, with 95% intervals.",
+        f"The mean share of secret bits that {attacks_text(summary)} guesses right, with 95%"
+        " intervals.",
         "An attack shows what can be done; where it falls short, a stronger one may not.",
         lines.ceiling_note(summary, "ceiling"),
         "The baselines use no release: accuracy up to them is not the release's doing.",

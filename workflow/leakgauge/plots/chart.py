@@ -14,6 +14,7 @@ class Look:
     opacity: float = 1.0
     layer: int = 3
     marker_size: float = 5.0
+    hollow: bool = False
 
 
 @dataclass

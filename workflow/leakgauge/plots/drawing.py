@@ -62,8 +62,7 @@ def draw(chart: Chart) -> Figure:
     rows = math.ceil(count / columns)
     width = (7.5, 10.0, 12.0, 14.0)[columns - 1]
     entries = _legend_entries(chart)
-    longest = max((len(line) for label, _ in entries for line in label.split("\n")), default=1)
-    across = max(1, min(len(entries), int(width / (0.75 + 0.066 * longest))))
+    across = _legend_columns([label for label, _ in entries], width)
     depth = max((label.count("\n") + 1 for label, _ in entries), default=0)
     title = printable(chart.title, int(width * 9.6), 3)
     height = 0.6 + rows * (3.7 if rows == 1 else 3.1) + 0.22 * title.count("\n")
@@ -91,6 +90,15 @@ def _legend_entries(chart: Chart) -> list[tuple[str, Look]]:
     entries = [(line.label, line.look) for line in drawn]
     entries += [(label, look) for panel in chart.panels for label, _, look in panel.levels]
     return [(printable(label, 48, 3), look) for label, look in dict.fromkeys(entries) if label]
+
+
+def _legend_columns(labels: list[str], width: float) -> int:
+    """As many as fit in `width` inches."""
+    inches = np.array([0.7 + 0.066 * max(map(len, label.split("\n"))) for label in labels])
+    for count in range(len(labels), 1, -1):
+        if sum(column.max() for column in np.array_split(inches, count)) < width:
+            return math.ceil(len(labels) / math.ceil(len(labels) / count))
+    return 1
 
 
 def _heights(panel: Panel) -> list[Any]:
@@ -169,7 +177,8 @@ def _style(look: Look) -> dict[str, Any]:
         "linewidth": look.width,
         "marker": look.marker,
         "markersize": look.marker_size,
-        "markeredgewidth": 1.6 if look.marker in ("x", "|") else 0.5,
+        "markeredgewidth": 1.6 if look.marker == "x" else 0.7,
+        "fillstyle": "none" if look.hollow else "full",
         "alpha": look.opacity,
         "zorder": look.layer,
     }

@@ -48,18 +48,22 @@ def failures(curve: Curve, x: str, y: str) -> list[Line]:
 def references(
     facet: Facet, x: str, values: Callable[[pd.DataFrame], pd.Series], label: str, look: Look
 ) -> Iterator[Line]:
-    """A bound beside each curve: once if all agree, and else in each curve's own colour."""
-    distinct: dict[str, Line] = {}
+    """A bound beside each curve: once if all share it, and else in each curve's own colour."""
+    own, agree = [], True
+    heights: dict[Any, float] = {}
     for curve in facet.curves:
-        heights = values(curve.rows)
-        if heights.notna().any():
-            own = replace(look, colour=curve.look.colour, width=0.9)
-            line = Line("", positions(curve.rows, x), heights.astype(float).tolist(), own)
-            distinct.setdefault(repr((line.x, [f"{y:.3g}" for y in line.y])), line)
-    if len(distinct) == 1:
-        yield replace(*distinct.values(), label=label, look=look)
-    elif distinct:
-        yield from distinct.values()
+        xs, ys = positions(curve.rows, x), values(curve.rows).astype(float).tolist()
+        if not np.isnan(ys).all():
+            own.append(Line("", xs, ys, replace(look, colour=curve.look.colour, width=1.0)))
+        for place, y in zip(xs, ys, strict=True):
+            agree &= f"{heights.setdefault(place, y):.3g}" == f"{y:.3g}"
+    if len(own) == len(facet.curves) == 1:
+        yield replace(own[0], label=label, look=look)
+    elif agree and len(own) == len(facet.curves):
+        places = sorted(heights) if is_numeric(facet.rows[x]) else list(heights)
+        yield Line(label, places, [heights[place] for place in places], look)
+    elif own:
+        yield from own
         yield Line(label, [], [], look)
 
 
@@ -82,8 +86,8 @@ def ceilings(facet: Facet, x: str, column: str) -> Iterator[Line]:
 
 def ceiling_note(rows: pd.DataFrame, column: str) -> str:
     void = (rows[column].notna() & ~rows["ceiling_holds"]).any()
-    note = "The ceiling bounds every attack's expected accuracy if the secret bits are independent"
-    note += " of each other and of the public columns."
+    note = "The ceiling bounds every attack's expected accuracy under Gaussian noise, if the secret"
+    note += " bits are independent of each other and of the public columns."
     if void:
         note += " Where it is dashed that cannot be assumed, and an attack can pass it."
     return note if rows[column].notna().any() else ""

@@ -29,7 +29,7 @@ IMPUTATION = Look("#8C510A", (0, (6, 2, 1, 2)), width=1.1, layer=2)
 FAILED = Look("#B2182B", "none", "x", layer=7, marker_size=8)
 ABOVE_RANGE = Look(INK, "none", "^", layer=5, marker_size=8)
 BELOW_RANGE = Look(GREY, "none", "v", layer=5, marker_size=8)
-GUESSABLE = Look(INK, "none", "|", layer=5, marker_size=14)
+GUESSABLE = Look(INK, "none", "o", layer=5, marker_size=11, hollow=True)
 
 
 def attack_look(attack: str, variant: int = 0) -> Look:

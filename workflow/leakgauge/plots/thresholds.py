@@ -10,7 +10,7 @@ from leakgauge.plots.accuracy import SWEEP
 from leakgauge.plots.chart import Chart, Line, Look, Panel
 from leakgauge.plots.grouping import Curve, Facet, Request, arrange, default_axis
 from leakgauge.plots.trends import Fits, failure_count, trend
-from leakgauge.plots.wording import axis_label, percent, sentences, span
+from leakgauge.plots.wording import attacks_text, axis_label, percent, sentences, span
 
 RATE = Look(looks.INK, (0, (1, 1.5)), width=1.5)
 SIZE = Look(looks.INK, (0, (4, 1.5)), width=1.5)
@@ -50,7 +50,7 @@ def threshold_chart(
             panel.lines += lines.references(facet, x, _proposition_rate, rate, RATE)
         panels.append(panel)
 
-    subject = f"The noise that stops a {target} rebuild" if y == "threshold" else f"The {label}"
+    subject = f"The noise that stops {attacks_text(rows)}" if y == "threshold" else f"The {label}"
     title = fits.finding(subject, arrangement) or trend(subject, rows, arrangement, x, y)
     ratios = (best["threshold"] / best["release_rms"]).replace(np.inf, np.nan).dropna()
     if beside and len(ratios):

@@ -108,5 +108,10 @@ def setting(column: str, value: Any) -> str:
     return text if text.startswith("ε = ") else f"{symbol(column)} = {text}"
 
 
+def attacks_text(rows: pd.DataFrame) -> str:
+    names = rows["attack"].unique()
+    return f"the {value_text('attack', names[0])} attack" if len(names) == 1 else "each attack"
+
+
 def sentences(*parts: str) -> str:
     return " ".join(part for part in parts if part)
