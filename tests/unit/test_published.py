@@ -353,6 +353,14 @@ def test_wrong_or_falsely_noisy_counts_are_refused(tmp_path, people):
         attack(written(tmp_path, table), people)
 
 
+def test_withheld_counts_have_no_guarantee(tmp_path, people):
+    table = tally(people, "town", "ill").astype(object)
+    table.loc[1, "count"] = "*"
+    release, data = release_of(written(tmp_path, table), people)
+    mechanism = release.mechanism(data.public, Noise.model_validate("laplace"), STREAM)
+    assert mechanism.guarantee() is None
+
+
 def test_counts_rank_no_records_but_keep_their_guarantee(tmp_path, people):
     path = written(tmp_path, tally(people, "town", "ill"))
     release, data = release_of(path, people, ["counts", "simulate=true"])

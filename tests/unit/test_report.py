@@ -11,11 +11,11 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import numpy as np
 import pytest
-from made_results import READING, RELEASE, cell, results_of
 from PIL import Image
 
 from leakgauge.report import render
 from leakgauge.verdict import judge
+from made_results import READING, RELEASE, cell, results_of
 
 HOSTILE = "<script>document.title='run'</script>\"'&{{ 7 * 7 }}"
 
@@ -120,10 +120,17 @@ def browse(tmp_path):
     def load(page):
         served["page"] = page.replace("ADDRESS", address)
         log = tmp_path / "net.json"
-        flags = (
-            "--headless --disable-gpu --disable-quic --no-first-run --disable-sync --dump-dom"
-            " --disable-background-networking --disable-component-update --no-proxy-server"
-        ).split()
+        flags = [
+            "--headless",
+            "--disable-gpu",
+            "--disable-quic",
+            "--no-first-run",
+            "--disable-sync",
+            "--dump-dom",
+            "--disable-background-networking",
+            "--disable-component-update",
+            "--no-proxy-server",
+        ]
         flags += ["--no-sandbox"] * (os.geteuid() == 0)
         flags += [f"--user-data-dir={tmp_path / 'profile'}", f"--log-net-log={log}"]
         # No name resolves, so even a faulty page could reach only this server.

@@ -1,9 +1,9 @@
 """The verdict on made-up result tables, in which each rule can be met exactly."""
 
 import pytest
-from made_results import READING, cell, results_of
 
 from leakgauge.verdict import Verdict, judge
+from made_results import READING, cell, results_of
 
 RARE = {"majority": 0.98, "imputation": 0.98, "n": 5000}
 FAILED = {"attack": "least_squares", "accuracy": None, "failed": 1, "status": "not_converged"}

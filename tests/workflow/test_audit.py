@@ -13,7 +13,6 @@ import pytest
 from sklearn.datasets import load_breast_cancer
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.preprocessing import StandardScaler
-from studies import command, read_tables
 
 import leakgauge
 from leakgauge.audit import composing, running
@@ -22,6 +21,7 @@ from leakgauge.cli.audit import TABLE_FLAGS
 from leakgauge.reading import TableOptions
 from leakgauge.study.config import read_study
 from leakgauge.verdict import Verdict
+from studies import command, read_tables
 
 SECRET = "<script>a</script> $x$"
 TOWN = 'it\'s "{town}"; $(touch hit) `touch hit`'

@@ -1,4 +1,4 @@
-"""The study that answers a request: each release as planned, and with the noise that it may need."""
+"""The study that answers a request: each release as planned, and with other noise."""
 
 import math
 from dataclasses import dataclass, field
@@ -20,7 +20,7 @@ EPSILONS = (0.3, 1, 3, 10)
 EXAMPLE_MECHANISMS = ("gaussian", "randomized_response")
 MECHANISMS = ("gaussian", "laplace", "input_gaussian", "randomized_response")
 PLANNED_DRAWS, SWEEP_DRAWS = 20, 8
-# Estimated seconds on one core. Nobody asked for an example, so it gets less patience.
+# Estimated seconds on one core. What nobody asked for by name gets less patience.
 EXAMPLE_SECONDS, PLANNED_SECONDS = 180, 3600
 CHOICES = "Audit a sample with --sample N, or use fewer columns with --public"
 
@@ -41,26 +41,36 @@ class Composer:
         if request.release is None and request.released is None:
             return self._whole(self._examples(), examples=True)
         release = planned_release(request, self.reading)
+        if release["kind"] == "marginals" and not release.keys() & {"k", "column_sets"}:
+            choices = [release | choice for choice in EXAMPLES["counts"]]
+            if trials := self._first_that_runs("planned", "with_noise", choices, MECHANISMS):
+                return self._whole(trials)
+            raise LeakgaugeError(" ".join(self.notes))
         return self._whole(self._experiments("planned", "with_noise", release, MECHANISMS))
 
     def _examples(self) -> dict[str, Tree]:
         chosen: dict[str, Tree] = {}
         for name, choices in EXAMPLES.items():
-            for release in choices:
-                if release.get("k", 0) > len(self.reading.names("public")):
-                    continue
-                own = self._experiments(name, f"{name}_with_noise", release, EXAMPLE_MECHANISMS)
-                if not (obstacle := self._obstacle(name, release, own)):
-                    chosen |= own
-                    break
-                self.notes.append(obstacle)
+            chosen |= self._first_that_runs(name, f"{name}_with_noise", choices, EXAMPLE_MECHANISMS)
         if not chosen:
             raise LeakgaugeError(" ".join(self.notes))
         return chosen
 
-    def _obstacle(self, name: str, release: Tree, experiments: dict[str, Tree]) -> str | None:
+    def _first_that_runs(
+        self, planned: str, swept: str, choices: list[Tree], mechanisms: tuple[str, ...]
+    ) -> dict[str, Tree]:
+        """The experiments of the first choice that can run. Each one passed over gets a note."""
+        for release in choices:
+            if release.get("k", 0) <= len(self.reading.names("public")):
+                experiments = self._experiments(planned, swept, release, mechanisms)
+                if not (obstacle := self._obstacle(release, experiments)):
+                    return experiments
+                self.notes.append(obstacle)
+        return {}
+
+    def _obstacle(self, release: Tree, experiments: dict[str, Tree]) -> str | None:
         asked = [release["kind"], *(f"{k}={release[k]}" for k in ("k", "loss") if k in release)]
-        start = f"The example `--release {' '.join(asked)}` was not run"
+        start = f"`--release {' '.join(asked)}` was not run"
         try:
             seconds = work_seconds(plan_of(self._whole(experiments)))
         except LeakgaugeError as error:
@@ -72,7 +82,8 @@ class Composer:
             raise
         if seconds <= EXAMPLE_SECONDS:
             return None
-        return f"{start}: it needs {duration(seconds)}. Ask for it by name, or add --sample N."
+        cure = "Ask for it by name, or add --sample N" if seconds < PLANNED_SECONDS else CHOICES
+        return f"{start}: it needs {duration(seconds)}. {cure}."
 
     def _whole(self, trials: dict[str, Tree], examples: bool = False) -> Tree:
         request = self.request
@@ -94,6 +105,8 @@ class Composer:
         unstated = {"scale": 1} if joint and request.noise is None else {"kind": "none"}
         noise = {"kind": request.noise or "gaussian"} | noise if noise else unstated
         attacks = ["least_squares", "posterior"]
+        if request.noise == "outliers" or "suppress_below" in release:
+            attacks.append("box_lp_decoding")  # It ignores wild entries, and obeys limits exactly.
         experiments = {planned: self._experiment(release, noise, attacks, PLANNED_DRAWS)}
 
         if request.released:

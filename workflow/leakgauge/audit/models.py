@@ -11,8 +11,8 @@ from leakgauge.audit.releases import Tree
 from leakgauge.datasets import Public
 from leakgauge.datasets.table import Table
 from leakgauge.errors import LeakgaugeError
-from leakgauge.kernels import Kernel
 from leakgauge.reading import Reading
+from leakgauge.releases.kernel_ridge import KernelRidge
 from leakgauge.releases.released.coefficients import ReleasedKernelRidge, Scaling
 from leakgauge.study.fields import validated
 
@@ -71,7 +71,7 @@ def _kernel(fitted: Any, width: int) -> Tree:
 
 def _scaling(release: Tree, public: Public, points: Array) -> Tree:
     """The scaling under which the table gives the model's own kernel. It ignores the secret."""
-    kernel = validated(Kernel, release["kernel"], ("model",))
+    kernel = validated(KernelRidge, release, ("model",)).kernel
     chosen = np.linspace(0, len(points) - 1, min(len(points), COMPARED_RECORDS)).astype(int)
     theirs = kernel.matrix(points[chosen])
     np.fill_diagonal(theirs, 0)
@@ -87,8 +87,8 @@ def _scaling(release: Tree, public: Public, points: Array) -> Tree:
     misfit, settings = min(misfits, key=lambda pair: pair[0])
     if misfit > 1e-4 * np.abs(theirs).max():
         raise LeakgaugeError(
-            "`model` was not fitted on this table's public columns, be they z-scored, min-max scaled"
-            " or raw. Pass the rows in the order of the fit, and name its columns in `public`; or"
-            " pass the transformed columns themselves as the table."
+            "`model` was not fitted on this table's public columns, be they z-scored, min-max"
+            " scaled or raw. Pass the rows in the order of the fit, and name its columns in"
+            " `public`; or pass the transformed columns themselves as the table."
         )
     return settings

@@ -57,9 +57,10 @@ def planned_release(request: Request, reading: Reading) -> Tree:
     release["kind"] = kind
     if kind == "kernel_ridge":
         release = _kernel_ridge(release)
+    sets = release.get("column_sets")
+    if isinstance(sets, str | list) and all(isinstance(name, str) for name in sets):
+        release["column_sets"] = [sets.split(",") if isinstance(sets, str) else sets]
     if request.released is None:
-        if kind == "marginals" and "column_sets" not in release:
-            release.setdefault("k", min(2, len(reading.names("public"))))
         return {"kind": kind} | ONE_MODEL | release if kind == "regression" else release
     if str(kind) not in RELEASED:
         raise LeakgaugeError(f"--released goes with --release {' or '.join(RELEASED)}.")

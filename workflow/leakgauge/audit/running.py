@@ -51,8 +51,8 @@ def run_audit(
     path = write_study(study)
     if (seconds := work_seconds(plan)) > PLANNED_SECONDS:
         raise LeakgaugeError(
-            f"at full size this audit needs {duration(seconds)}. {CHOICES}; or run it as it is, with"
-            f" `leakgauge run {path}`."
+            f"at full size this audit needs {duration(seconds)}. {CHOICES}; or run it as it is,"
+            f" with `leakgauge run {path}`."
         )
     for note in study["verdict"].get("notes", ()):
         say(note)

@@ -1,6 +1,8 @@
 """`leakgauge audit`: one table, one command, one verdict."""
 
 import argparse
+import io
+import json
 import sys
 from pathlib import Path
 from typing import Any
@@ -90,18 +92,13 @@ def _audit(arguments: argparse.Namespace) -> int:
         )
     except LeakgaugeError as error:
         arguments.usage_error(str(error).replace("--config ", "--release: "))
-    # A console that lacks ε must still get its verdict.
-    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # A console that lacks ε still gets its verdict.
     prose = sys.stderr if arguments.json else sys.stdout
     verdict = run_audit(request, lambda line: print(line, file=prose, flush=True), _Progress())
-    print(_json(verdict) if arguments.json else f"\n{verdict}")
+    plain = verdict.model_dump(mode="json")
+    print(json.dumps(plain, indent=2) if arguments.json else f"\n{verdict}")
     return EXIT_CODES[str(verdict.status)]
-
-
-def _json(verdict: Any) -> str:
-    import json
-
-    return json.dumps(verdict.model_dump(mode="json"), indent=2)
 
 
 class _Progress:

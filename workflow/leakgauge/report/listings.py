@@ -52,7 +52,7 @@ def records_at_risk(results: Results) -> list[Ranking]:
 
 def failures(results: Results) -> list[tuple[str, ...]]:
     """Experiment, subject, attack, status and extent, for each curve that has a failed cell."""
-    listed = []
+    listed: list[tuple[str, ...]] = []
     summary, spectra = results.summary, results.spectra
     for rows in grouped(rows_of(summary[summary["failed"] > 0]), _curve).values():
         first, scales = rows[0], [row["noise_scale"] for row in rows if "noise_scale" in row]

@@ -13,9 +13,10 @@ class Breakage(Settings):
     noise: str
     broken_up_to: float | None
     """The largest scale tried at which the release was broken. None if there was none."""
+    largest_tried: float
     target: float
     threshold: float | None
-    """The largest scale at which the best attack reached `target`."""
+    """Where the best attack falls to `target`. None also if the majority share reaches it."""
 
 
 class Protection(Settings):

@@ -19,15 +19,19 @@ def breakages(
     for kind, own in grouped(cells, lambda cell: cell.rows[0]["noise"]).items():
         if sum("noise_epsilon" not in cell.rows[0] for cell in own) < 2:
             continue
-        broken = [cell.rows[0].get("noise_scale", 0) for cell in own if is_broken(cell)]
+        first, scales = own[0].rows[0], [cell.rows[0].get("noise_scale", 0) for cell in own]
+        broken = [scale for scale, cell in zip(scales, own, strict=True) if is_broken(cell)]
         reached = [
-            row["threshold"] for row in thresholds if row["noise"] == kind and "threshold" in row
+            row["threshold"]
+            for row in thresholds
+            if row["noise"] == kind and "threshold" in row and row["target"] > first["majority"]
         ]
         found.append(
             Breakage(
                 noise=str(kind),
                 broken_up_to=max(broken, default=None),
-                target=own[0].rows[0]["target"],
+                largest_tried=max(scales),
+                target=first["target"],
                 threshold=max(reached, default=None),
             )
         )
@@ -58,7 +62,7 @@ def protections(cells: Sequence[Cell], wanted: float | None = None) -> list[Prot
 
 
 def better_buy(options: Sequence[Protection]) -> str | None:
-    """The noise that costs least at equal ε. None if all cost about the same, or a cost is unknown."""
+    """The noise that costs least at equal ε. None if the known costs are about the same."""
     accuracies = {o.noise: o.model_accuracy for o in options if o.model_accuracy is not None}
     errors = {o.noise: o.count_error for o in options if o.count_error is not None}
     if len(accuracies) > 1 and max(accuracies.values()) - min(accuracies.values()) > ACCURACY_TIE:
@@ -72,7 +76,10 @@ def breakage_line(breakage: Breakage) -> str:
     if breakage.broken_up_to is None:
         return f"With {noise_words(breakage.noise)}: not shown broken at any scale tried."
     line = f"Shown broken up to {noise_words(breakage.noise, breakage.broken_up_to)}"
-    if breakage.threshold:
+    if breakage.broken_up_to == breakage.largest_tried:
+        line += ", the most that was tried"
+    # A threshold lies between two scales, so it can be just past the last broken one.
+    if breakage.threshold and breakage.threshold < breakage.broken_up_to:
         line += f", and {share(breakage.target)} rebuilt up to {number(breakage.threshold)}"
     return f"{line}. More than that is not proven enough."
 

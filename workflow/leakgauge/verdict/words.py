@@ -50,7 +50,7 @@ def guarantee_words(epsilon: float, delta: float) -> str:
 
 
 def release_words(row: Row) -> str:
-    name = RELEASES.get(row["release"], row["release"])
+    name = RELEASES.get(row["release"]) or str(row["release"])
     if "release_path" in row:
         name += f" in {PurePath(row['release_path']).name}"
     return name + _details(settings(row, "kernel", "release"), "release")

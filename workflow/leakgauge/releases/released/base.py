@@ -75,11 +75,17 @@ class FileMechanism(Simulation):
         self.random = self.affine = False
         self._publication = publication
 
+    def guarantee(self) -> Guarantee | None:
+        """None where numbers are withheld, since that may have followed the true ones."""
+        return None if np.isnan(self._publication.values).any() else super().guarantee()
+
     def publish(self, secret: Array, draws: Array, scale: float) -> Answers:
         values = self._publication.values[:, None]
         if not self.query.matrix.well_conditioned:
             return Answers(values, np.array([Status.ILL_CONDITIONED]))
         with about(self._release.path.name):
+            if np.isnan(scale):
+                raise LeakgaugeError("withheld numbers leave no ε. Declare the noise by --scale.")
             if not self.noise.on_secret or scale == 0:
                 problem = self._publication.check(secret, self.noise, scale)
             elif np.isnan(values).any():

@@ -43,9 +43,9 @@ def counts_as_one(label: str, positive: Iterable[str]) -> bool:
     for given in map(canonical, positive):
         if given.rstrip(".") == text.rstrip("."):
             return True
-        if number and (found := _select(np.array([number.value]), given, set())) is not None:
-            if found[0]:
-                return True
+        found = _select(np.array([number.value]), given, set()) if number else None
+        if found is not None and found[0]:
+            return True
     return False
 
 

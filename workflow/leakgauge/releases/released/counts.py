@@ -9,7 +9,6 @@ from pydantic import Field
 from leakgauge.arrays import Array
 from leakgauge.datasets import Public, Shape
 from leakgauge.errors import LeakgaugeError
-from leakgauge.noise import Noise
 from leakgauge.reading import (
     Cells,
     FileOptions,
@@ -102,7 +101,8 @@ class ReleasedCounts(Released):
         covers = [members(columns[place], text.counts) for text, place in layout.groups]
         places: dict[tuple, int] = {}
         seen: dict[tuple, int] = {}
-        records, signs, targets = [], [], []
+        records: list[Array] = []
+        signs, targets = [], []
         for line, row in enumerate(layout.counts.rows):
             labels = tuple(text.cells[line] for text, _ in layout.groups)
             level = layout.secret.cells[line] if layout.secret else None
@@ -147,7 +147,7 @@ def _read_counts(layout: _Layout) -> tuple[Array, Array]:
     counts = layout.counts
     shown = np.array([is_number(cell) for cell in counts.cells])
     limits, steps = np.zeros((len(shown), 2)), np.zeros(len(shown))
-    for place in np.flatnonzero(~shown):
+    for place in np.flatnonzero(~shown).tolist():
         if (found := count_limits(counts.cells[place])) is None:
             raise LeakgaugeError(
                 f"{counts.where(counts.cells[place])} is no count. Write a number, <5, 1-4 or *."

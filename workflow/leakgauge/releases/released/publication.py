@@ -44,9 +44,10 @@ class PrintedNumbers(Publication):
 
     def check(self, secret: Array, noise: Noise, scale: float) -> str | None:
         errors = self.errors(secret)
-        for self._steps in (self._steps, self._printed):
-            slack = self._steps / 2 + self._arithmetic
+        for steps in (self._steps, self._printed):
+            slack = steps / 2 + self._arithmetic
             if not (problem := check_errors(self.values, errors, slack, self.rows, noise, scale)):
+                self._steps = steps
                 break
         return problem
 
