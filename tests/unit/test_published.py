@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.kernel_ridge import KernelRidge
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
@@ -267,6 +267,16 @@ def test_a_penalised_fit_and_incomplete_rows_are_recomputed(tmp_path, people):
         residual_in_sds(path, people, "loss=logistic")
 
 
+def test_a_term_for_every_level_is_no_mismatch(tmp_path, people):
+    people["pair"] = people["town"] + people["visits"].astype(str)
+    points = pd.get_dummies(people[["age", "town", "pair"]], dtype=float)
+    model = LinearRegression().fit(points, people["ill"])
+    estimates = pd.Series([*model.coef_, model.intercept_], [*points, "intercept"])
+    assert (
+        residual_in_sds(written(tmp_path, estimates, index=True, float_format="%.6f"), people) < 2
+    )
+
+
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(("family", "loss"), [("Gaussian", "linear"), ("Binomial", "logistic")])
 def test_a_level_with_one_record_gives_that_record_away(tmp_path, people, family, loss):
@@ -328,6 +338,7 @@ def test_a_withheld_count_must_lie_in_its_range(tmp_path, people):
     ],
 )
 def test_ranges_and_stacked_tables_are_understood(tmp_path, people, labels):
+    people.loc[:4, "town"] = "?"
     banded = people.assign(age=pd.cut(people["age"], [0, 30, 40, 50, 99], False, labels))
     table = pd.concat([tally(banded, "age", "ill"), tally(banded, "town", "ill")])
     release, data = release_of(written(tmp_path, table), people)

@@ -16,6 +16,7 @@ from leakgauge.reading import (
     about,
     canonical,
     find_name,
+    is_missing,
     is_number,
     parse_numbers,
     read_cells,
@@ -99,6 +100,9 @@ class ReleasedCounts(Released):
         columns, n = public.columns or (), len(public.matrix)
         layout = self._layout([column.name for column in columns])
         covers = [members(columns[place], text.counts) for text, place in layout.groups]
+        for (text, _), cover in zip(layout.groups, covers, strict=True):
+            if "" in cover and _blank_means_unused(text, [other for other, _ in layout.groups]):
+                cover[""] = np.ones(n, dtype=bool)
         places: dict[tuple, int] = {}
         seen: dict[tuple, int] = {}
         records: list[Array] = []
@@ -134,6 +138,14 @@ class ReleasedCounts(Released):
         if level is None or counts_as_one(level, self.positive):
             return 1
         return 0 if is_total(level) else -1
+
+
+def _blank_means_unused(column: TextColumn, groups: list[TextColumn]) -> bool:
+    """Rather than missing: gaps have another mark here, or several tables are stacked."""
+    if any(cell and is_missing(cell) for cell in column.counts):
+        return True
+    used = [line for line, cell in enumerate(column.cells) if cell]
+    return any(not any(other.cells[line] for line in used) for other in groups)
 
 
 def _is_index(column: TextColumn, public: list[str]) -> bool:

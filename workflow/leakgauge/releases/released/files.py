@@ -50,7 +50,10 @@ def read_vector(path: Path, length: int) -> tuple[Numbers, Array]:
             stored = frozenset().union(*(other.stored for other in table.columns))
             column = TextColumn(column.name, cells, table.rows.repeat(len(cells)), stored)
         elif len(table.columns) > 2 and not named(table, ESTIMATE_NAMES):
-            raise LeakgaugeError("it has several columns. Name the coefficients' one `estimate`.")
+            raise LeakgaugeError(
+                "it has several columns. Name the coefficients' one `estimate` or, for counts, give"
+                " each cell a row and name that column `count`."
+            )
         elif len(column.cells) == length + 1 and column.cells[0] == "0":
             column = column.take(np.arange(1, length + 1))  # pandas names a lone column 0.
         numbers = _numbers(table, column)

@@ -42,17 +42,22 @@ class PrintedNumbers(Publication):
     def errors(self, secret: Array) -> Array:
         return self.values - self.query.answer(secret[:, None] * 1.0).values[:, 0]
 
+    def spread(self, rounding: Array) -> Array:
+        """How far this much rounding of each number can move each of `errors`."""
+        return rounding
+
     def check(self, secret: Array, noise: Noise, scale: float) -> str | None:
         errors = self.errors(secret)
         for steps in (self._steps, self._printed):
-            slack = steps / 2 + self._arithmetic
+            slack = self.spread(steps / 2) + self._arithmetic
             if not (problem := check_errors(self.values, errors, slack, self.rows, noise, scale)):
                 self._steps = steps
                 break
         return problem
 
     def sds(self, noise: Noise, scale: float) -> Array:
-        return np.sqrt(noise.sd(scale) ** 2 + self._steps**2 / 12 + self._arithmetic**2 / 3)
+        rounding = self.spread(self._steps / 2)
+        return np.sqrt(noise.sd(scale) ** 2 + (rounding**2 + self._arithmetic**2) / 3)
 
     def read(self, noise: Noise, scale: float) -> LinearSystem:
         sd = float(np.sqrt(np.mean(self.sds(noise, scale) ** 2)))

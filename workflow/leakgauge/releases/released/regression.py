@@ -124,19 +124,23 @@ class _Estimates(PrintedNumbers):
         design = models.design[0]
         eta = design @ theta
         # The floor keeps a separated level, whose curvature is zero, from losing its row.
-        curvature = np.maximum(fit.loss.curvature(eta, 0.0), 1e-8)
-        inverse = models.inverse_hessian(curvature[None, :, None])[0]
+        curvature = np.maximum(fit.loss.curvature(eta, 0.0), 1e-8)[None, :, None]
+        inverse = models.inverse_hessian(curvature)[0]
+        self._projection = inverse @ models.hessian(curvature)[0]
         self._slopes = inverse @ design.T
         self._sides = inverse @ (models.penalty * theta - design.T @ fit.loss.score(eta, 0.0))
         spread = np.linalg.norm(self._slopes, axis=1)
         super().__init__(fit, numbers, rows, spread * (DIRECT_FIT if fit.linear else ITERATIVE_FIT))
         self._fit = fit
+        self._unique = bool(np.abs(models.whitener[0]).any(axis=0).all())
+
+    def spread(self, rounding: Array) -> Array:
+        """Collinear terms, such as a 0/1 column for every level, share their errors."""
+        return rounding if self._unique else np.abs(self._projection) @ rounding
 
     def errors(self, secret: Array) -> Array:
         """Against a new fit. Where the optimum is at infinity or not unique, by Newton's step."""
-        models = self._fit.models
-        unique = np.abs(models.whitener[0]).any(axis=0).all()
-        if not self._fit.linear and unique:
+        if not self._fit.linear and self._unique:
             refit = self._fit.answer(secret[:, None] * 1.0)
             if not refit.status.any():
                 self._settle(refit.values[:, 0])
