@@ -61,7 +61,8 @@ class Posterior(Attack):
 
 
 def _infer(system: LinearSystem, public: Public) -> Array:
-    matrix, prevalence = system.matrix, public.prevalence
+    # A NumPy scalar would widen every float32 array that it touches.
+    matrix, prevalence = system.matrix, float(public.prevalence)
     spectrum, features = _spectrum(matrix), smooth_features(public)
     trend = fit_trend(system, plain_modes(matrix), features, prevalence)
     reading = Reading(spectrum, spectrum.modes.read(system.values), system.noise)

@@ -35,7 +35,7 @@ class Prior(PerDraw):
     per_draw: ClassVar[tuple[str, ...]] = ("odds",)
 
     def __init__(self, odds: Array, flip: float) -> None:
-        self.odds, self._flip = odds, flip
+        self.odds, self._flip = odds, float(flip)
 
     def rate(self) -> Array:
         """The chance that each bit was 1 when the release was computed."""
@@ -74,7 +74,7 @@ class SmoothPrior(Prior):
     )
 
     def __init__(self, trend: Trend, features: Array, prevalence: float, flip: float) -> None:
-        self._features, self._prevalence, self._flip = features, prevalence, flip
+        self._features, self._prevalence, self._flip = features, prevalence, float(flip)
         self._lengths = (features**2).sum(axis=0)[:, None]
         least = LEAST_CHANCE * min(1, 4 * prevalence), LEAST_CHANCE * min(1, 4 - 4 * prevalence)
         self._limits = logit(np.array([least[0], 1 - least[1]])).tolist()

@@ -63,7 +63,8 @@ def search(reading: Reading, trend: Trend, features: Array, prevalence: float) -
 
     pool = _Pool(attempt(np.arange(len(trend.share)), trend))
     hard = ~pool.best.easy & (trend.unknown(features) > KNOWN_TREND)
-    draws = np.flatnonzero(hard)
+    weak = trend.share < WEAK_TREND
+    draws = np.flatnonzero(hard & ~(weak & pool.best.fits))
     if len(draws):  # A trend that is barely seen may have the wrong sign altogether.
         pool.add(draws, attempt(draws, replace(trend, weights=-trend.weights)))
     for nudge in np.random.default_rng(0).standard_normal((RESTART_PAIRS, features.shape[1])):
@@ -74,7 +75,7 @@ def search(reading: Reading, trend: Trend, features: Array, prevalence: float) -
 
     belief = pool.mean()
     # Refitting can invent a weak trend as easily as find it, so the first fit keeps half a say.
-    if len(draws := np.flatnonzero(hard & (trend.share < WEAK_TREND))):
+    if len(draws := np.flatnonzero(hard & weak)):
         belief[:, draws] = (belief[:, draws] + attempt(draws, trend, refit=False).belief) / 2
     return replace(pool.best, belief=belief)
 

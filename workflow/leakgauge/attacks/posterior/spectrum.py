@@ -43,11 +43,12 @@ class Spectrum:
 
     def from_records(self, x: Array) -> Array:
         """Vᵀ x."""
-        product = self._outer.T @ x
+        product = self._outer.T @ x.astype(self.dtype, copy=False)
         return product if self._inner is None else self._inner.T @ product
 
     def to_records(self, c: Array) -> Array:
         """V c."""
+        c = c.astype(self.dtype, copy=False)
         return self._outer @ (c if self._inner is None else self._inner @ c)
 
     def noise(self, sd: float) -> Array:
