@@ -8,9 +8,27 @@ import pandas as pd
 
 from leakgauge.plots import lines, looks
 from leakgauge.plots.chart import Chart, Line, Panel
-from leakgauge.plots.grouping import Facet, Request, arrange, default_axis, written_settings
+from leakgauge.plots.grouping import (
+    LEVELS,
+    MEASURES,
+    Facet,
+    Request,
+    arrange,
+    default_axis,
+    is_numeric,
+    written_settings,
+)
 from leakgauge.plots.trends import failure_count
-from leakgauge.plots.wording import attacks_text, axis_label, number, percent, sentences, span
+from leakgauge.plots.wording import (
+    attacks_text,
+    axis_label,
+    number,
+    percent,
+    sentences,
+    span,
+    symbol,
+    value_text,
+)
 
 SWEEP = ["series", "n", "d"]
 BASELINES = {
@@ -84,15 +102,25 @@ def finding(summary: pd.DataFrame, thresholds: pd.DataFrame, x: str) -> str:
         title += f" at ε as low as {number(reached[x].min())}"
     elif x == "noise_scale" and (best["threshold"] > 0).all():
         title += f" through noise of {span(best['threshold'])}{_lead(thresholds)}"
+    elif x not in (*LEVELS, *MEASURES) and _only_axis(summary, x):
+        reach = reached.dropna(subset=x).groupby("attack", sort=False)[x].agg(list)
+        ranges = (
+            f"{value_text('attack', a)} at {symbol(x)} {span(v, 3)}" for a, v in reach.items()
+        )
+        title += f": {', '.join(ranges)}"
     else:
-        cells = [len(rows.drop_duplicates([*SWEEP, "noise_scale"])) for rows in (reached, summary)]
-        title += f" in {cells[0]:,} of {cells[1]:,} settings" if cells[1] > 1 else ""
-        most = reached["noise_scale"].max()
-        title += f", through noise as large as {number(most)}" if most > 0 else ", with no noise"
+        hit, tried = (len(rows.drop_duplicates(SWEEP)) for rows in (reached, summary))
+        title += f" in {hit:,} of {tried:,} settings" if tried > 1 else ""
+        most = max(reached["noise_scale"].max(), best["threshold"].fillna(0).max())
+        title += f", through noise as large as {number(most, 2)}" if most > 0 else ", with no noise"
     baseline = summary[list(BASELINES)].max(axis=1)
     if (baseline >= target).all():
         title += f"; with no release, guessing gets {percent(baseline.min())}"
     return title + failure_count(summary)
+
+
+def _only_axis(summary: pd.DataFrame, x: str) -> bool:
+    return is_numeric(summary[x]) and not summary.duplicated([x, "attack"]).any()
 
 
 def _lead(thresholds: pd.DataFrame) -> str:

@@ -137,7 +137,12 @@ def arrange(
     facets = []
     for place in range(min(count, MOST_PANELS)):
         own = rows[places == place]
-        title = _label(written.loc[own.index[0]], panel_keys)
+        settings = written.loc[own.index[0]]
+        title = _label(settings, panel_keys)
+        if panel_keys and not title:
+            # This panel lacks the settings that name the others, so its own must name it.
+            fixed = (codes.loc[own.index].nunique() == 1) & (codes.nunique() > 1)
+            title = _label(settings, fixed.index[fixed])
         own = own.sort_values(x, kind="stable") if is_numeric(own[x]) else own
         curves = [Curve(*styles[key], part) for key, part in own.groupby(series)]
         facets.append(Facet(title, own, curves))

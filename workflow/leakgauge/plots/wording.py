@@ -41,7 +41,8 @@ NOISE_AXES = {
     "rounding": "rounding step",
     "outliers": "noise SD, apart from the outliers",
 }
-KIND_WORDS = {"lp": "LP", "gaussian": "Gaussian", "laplace": "Laplace", "laplacian": "Laplacian"}
+NAMED_AFTER = ("gaussian", "laplace", "laplacian", "bernoulli", "rademacher", "huber", "poisson")
+KIND_WORDS = {"lp": "LP"} | {name: name.title() for name in NAMED_AFTER}
 KIND_ENDINGS = {"dataset": " data", "kernel": " kernel", "noise": " noise"}
 KINDS = ("dataset", "release", "kernel", "noise", "attack")
 _RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
@@ -88,7 +89,7 @@ def symbol(column: str) -> str:
 def value_text(column: str, value: Any) -> str:
     if pd.isna(value):
         return ""
-    if column in KINDS:
+    if column in (*KINDS, "release_loss", "release_function"):
         return " ".join(KIND_WORDS.get(word, word) for word in str(value).split("_"))
     if column == "dataset_shuffle":
         return "shuffled secret" if str(value) == "True" else "real secret"
