@@ -200,7 +200,8 @@ def test_an_edited_study_file_is_never_overwritten(audit, outcome):
 
 def test_what_is_too_large_is_named_with_the_choices(audit, outcome, monkeypatch):
     def seconds(plan):
-        return 9999 if "kernel_ridge" in str(plan.study.trials) else 1
+        slow = "kernel_ridge" in str(plan.study.trials) or "with_noise" in plan.study.trials
+        return 9999 if slow else 1
 
     monkeypatch.setattr(composing, "work_seconds", seconds)
     monkeypatch.setattr(running, "work_seconds", seconds)
@@ -208,6 +209,9 @@ def test_what_is_too_large_is_named_with_the_choices(audit, outcome, monkeypatch
     judged = read_study([Path("audit-t.yaml")]).verdict
     assert code == 0 and judged.planned == ("counts", "regression")
     assert "`--release kernel_ridge` was not run" in judged.notes[0] and judged.notes[0] in said
+    code, said = audit("--release", "regression")
+    assert code == 0 and "Only the planned release is attacked" in said
+    assert list(read_study([Path("audit-t.yaml")]).trials) == ["planned"]
     code, said = audit("--release", "kernel_ridge")
     assert code == 1 and "--sample N" in said and "leakgauge run audit-t.yaml" in said
 

@@ -46,7 +46,15 @@ class Composer:
             if trials := self._first_that_runs("planned", "with_noise", choices, MECHANISMS):
                 return self._whole(trials)
             raise LeakgaugeError(" ".join(self.notes))
-        return self._whole(self._experiments("planned", "with_noise", release, MECHANISMS))
+        trials = self._experiments("planned", "with_noise", release, MECHANISMS)
+        seconds = work_seconds(plan_of(self._whole(trials)))
+        if seconds > PLANNED_SECONDS and len(trials) > 1:
+            trials = {"planned": trials["planned"]}
+            self.notes.append(
+                "Only the planned release is attacked: finding the noise that it needs would take"
+                f" {duration(seconds)}. {CHOICES}."
+            )
+        return self._whole(trials)
 
     def _examples(self) -> dict[str, Tree]:
         chosen: dict[str, Tree] = {}
@@ -82,8 +90,7 @@ class Composer:
             raise
         if seconds <= EXAMPLE_SECONDS:
             return None
-        cure = "Ask for it by name, or add --sample N" if seconds < PLANNED_SECONDS else CHOICES
-        return f"{start}: it needs {duration(seconds)}. {cure}."
+        return f"{start}: it needs {duration(seconds)}. Ask for it by name, or add --sample N."
 
     def _whole(self, trials: dict[str, Tree], examples: bool = False) -> Tree:
         request = self.request

@@ -79,7 +79,7 @@ def _exposure_lines(row: Row, ones_are_rarer: bool) -> list[str]:
     if not row["exposed"]:
         return [f"{line}."]
     line += f", {count(row['exposed_positive'])} of them with secret 1"
-    lines = [f"{line}. {share(row['exposed_precision'])} of such guesses are right."]
+    lines = [f"{line}. Of all guesses that sure, {share(row['exposed_precision'])} are right."]
     if is_protected(row):
         lines.append(
             "Under the guarantee, such guesses rest on what the release says of similar people,"

@@ -75,7 +75,7 @@ def default_harm(cell: Cell, ones_are_rarer: bool) -> str | None:
     if is_protected(best):
         return None
     if _telling_exposure(cell.exposing, ones_are_rarer) >= SOMEONE:
-        return "it gives away some records' secrets"
+        return "an attack is sure of some records' secrets, and is right"
     if _beats(best, max(best["majority"], best.get("imputation", 0))):
         return "an attack clearly beats the baselines"
     return None

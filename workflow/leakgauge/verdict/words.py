@@ -35,7 +35,7 @@ def share(value: float) -> str:
 
 def count(value: float) -> str:
     """A mean number of records. One that is not zero never shows as zero."""
-    return f"{value:,.0f}" if value >= 10 else f"{value:.2g}".replace("e+01", "0")
+    return f"{value:,.1f}".removesuffix(".0") if value >= 1 else f"{value:.2g}"
 
 
 def noise_words(kind: str, scale: float | None = None) -> str:
