@@ -110,8 +110,9 @@ class Mixture(SampledDataset):
 
     def draw(self, random: np.random.Generator) -> Array:
         matrix = np.empty((self.n, self.d))
-        for first, law in enumerate((GaussianRows, Rademacher, UniformRows)):
-            matrix[first::3] = law(n=self.n, d=self.d).draw(random)[first::3]
+        for first, kind in enumerate(("gaussian", "rademacher", "uniform")):
+            law = SampledDataset.model_validate({"kind": kind, "n": self.n, "d": self.d})
+            matrix[first::3] = law.draw(random)[first::3]
         return matrix
 
 

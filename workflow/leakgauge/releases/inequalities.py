@@ -44,4 +44,9 @@ def with_inequalities(
     upper[capped] = caps[:, None]
     column = weights[:, None]
     matrix = ExplicitMatrix(diags_array(weights, format="csr") @ rows)
-    return LinearSystem(matrix, column * values, NoiseLaw(common), (column * lower, column * upper))
+    return LinearSystem(
+        matrix,
+        column * values,
+        NoiseLaw(common, only_limits=sd == 0),
+        (column * lower, column * upper),
+    )

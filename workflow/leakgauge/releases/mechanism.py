@@ -19,6 +19,8 @@ from leakgauge.system import LinearSystem, Matrix, NoiseLaw
 PROBES = 16
 # At 6 times a typical column's norm μ is 1/6, and the ceiling is 0.53.
 DROWNED = 6.0
+# A model that fits well has larger coefficients than its slope at zero suggests.
+NONLINEAR_REACH = 3.0
 WIDEST_RANGE = 1e12
 
 
@@ -99,9 +101,9 @@ class NoisyQuery(Mechanism):
     def scale_range(self) -> tuple[float, float]:
         if self.noise.on_secret:
             return (0.005, 0.5) if self.noise.guarantee == "flip" else (0.1, DROWNED)
-        if self.noise.additive and not self.query.sd_range:
-            return falling_range(self.query.matrix, self.noise)
-        low, high = self.query.sd_range or falling_range(self.query.matrix, GaussianNoise())
+        probe = self.noise if self.noise.additive else GaussianNoise()
+        low, high = self.query.sd_range or falling_range(self.query.matrix, probe)
+        high *= 1 if self.query.linear else NONLINEAR_REACH
         return low / self.noise.unit_sd, high / self.noise.unit_sd
 
     def guarantee(self) -> Guarantee | None:
@@ -124,11 +126,12 @@ class NoisyQuery(Mechanism):
 
 
 def falling_range(matrix: Matrix, noise: Noise) -> tuple[float, float]:
-    """`scale_range` for additive noise, from the matrix and from probes with a fixed seed."""
+    """`scale_range` as SDs of additive noise, from the matrix and probes with a fixed seed."""
     typical = math.sqrt(np.mean(matrix.column_norms() ** 2))
     if typical == 0:
         return 0.1, 10.0
     probes = noise.draw(np.random.default_rng(0), (PROBES, matrix.shape[0]), matrix).T
-    high = DROWNED * typical / noise.unit_sd
-    low = 0.45 / max(np.abs(matrix.solve(probes)).max(), 1e-300)
+    # With few rows, a secret that follows the public columns moves each one n/m times as far.
+    high = typical * max(DROWNED, matrix.shape[1] / matrix.shape[0])
+    low = 0.45 * noise.unit_sd / max(np.abs(matrix.solve(probes)).max(), 1e-300)
     return float(np.clip(low, high / WIDEST_RANGE, high / 10)), high

@@ -15,6 +15,13 @@ class NoiseLaw:
     """The standard deviation on each row. Releases scale their rows so that all share it."""
     flip: float = 0.0
     """The chance that each bit was flipped before the release was computed."""
+    only_limits: bool = False
+    """Whether `sd` only stands for the inequalities, and the published numbers have no noise."""
+
+    @property
+    def exact(self) -> bool:
+        """Whether the secret satisfies the system with no error at all."""
+        return self.flip == 0 and (self.sd == 0 or self.only_limits)
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from leakgauge.arrays import Array
 from leakgauge.attacks.base import Attack, Estimate, factoring_cost
 from leakgauge.attacks.posterior.cells import CellEquations, Cells
 from leakgauge.attacks.posterior.features import smooth_features
+from leakgauge.attacks.posterior.forcing import settle_forced
 from leakgauge.attacks.posterior.modes import balanced_modes, plain_modes
 from leakgauge.attacks.posterior.passing import pass_messages
 from leakgauge.attacks.posterior.prior import Prior, logit
@@ -39,9 +40,9 @@ class Posterior(Attack):
         scores = np.full((matrix.shape[1], system.draws), float(public.prevalence))
         usable = np.isfinite(system.values.sum(axis=0))
         if 0 < public.prevalence < 1 and usable.any() and matrix.column_norms().any():
-            scores[:, usable] = _infer(
-                LinearSystem(matrix, system.values[:, usable], system.noise), public
-            )
+            limits = system.limits and (system.limits[0][:, usable], system.limits[1][:, usable])
+            finite = LinearSystem(matrix, system.values[:, usable], system.noise, limits)
+            scores[:, usable] = _infer(finite, public)
         usable &= np.isfinite(scores).all(axis=0)
         scores[:, ~usable] = public.prevalence
         return Estimate(scores.clip(0, 1), np.where(usable, Status.OK, Status.NOT_CONVERGED))
@@ -64,7 +65,7 @@ def _infer(system: LinearSystem, public: Public) -> Array:
     # A NumPy scalar would widen every float32 array that it touches.
     matrix, prevalence = system.matrix, float(public.prevalence)
     spectrum, features = _spectrum(matrix), smooth_features(public)
-    trend = fit_trend(system, plain_modes(matrix), features, prevalence)
+    trend = fit_trend(system, plain_modes(matrix), features, public)
     reading = Reading(spectrum, spectrum.modes.read(system.values), system.noise)
     belief, odds = np.empty((2, matrix.shape[1], system.draws))
 
@@ -79,6 +80,7 @@ def _infer(system: LinearSystem, public: Public) -> Array:
 
     _consult_cells(system, belief, odds)
     matrix.remember("posterior: twins", lambda: Twins(matrix)).share(belief, odds)
+    settle_forced(system, belief)
     return belief
 
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from leakgauge.arrays import Array
 from leakgauge.attacks.posterior.features import Features
-from leakgauge.attacks.posterior.modes import Modes
+from leakgauge.attacks.posterior.modes import LOW_RANK, Modes
+from leakgauge.datasets import Public
 from leakgauge.system import LinearSystem
 
 SHARES = (0.03, 0.08, 0.16, 0.3, 0.45, 0.6, 0.8)
@@ -15,6 +16,8 @@ SHARES = (0.03, 0.08, 0.16, 0.3, 0.45, 0.6, 0.8)
 CURVED_SHARES = {0.02: 0.0, 0.2: 1.0, 0.6: 3.0}
 # Log odds against any trend, so that chance patterns in an independent secret are ignored.
 DOUBT = 1.5
+# A real secret nearly always has a trend, and a few equations can seldom prove it.
+DOUBT_OF_FEW = -1.0
 
 
 @dataclass(frozen=True)
@@ -43,11 +46,12 @@ class Trend:
         return Trend(*(values[..., draws] for values in vars(self).values()))
 
 
-def fit_trend(system: LinearSystem, modes: Modes, features: Features, prevalence: float) -> Trend:
+def fit_trend(system: LinearSystem, modes: Modes, features: Features, public: Public) -> Trend:
     """Maximise the marginal likelihood of y ~ N(p, p(1 − p)(ρ Φ diag(profile) Φᵀ + (1 − ρ) I))."""
     from scipy.linalg.lapack import dtrtri
 
-    count = features.matrix.shape[1]
+    count, prevalence = features.matrix.shape[1], float(public.prevalence)
+    few = len(modes.svd.values) < LOW_RANK * len(features.matrix)
     contrast = 1 - 2 * system.noise.flip
     rate = system.noise.flip + contrast * prevalence
     seen = modes.svd.from_records(features.matrix)
@@ -58,7 +62,7 @@ def fit_trend(system: LinearSystem, modes: Modes, features: Features, prevalence
     def deviance(variance: Array) -> Array:
         return (1 / variance) @ squares + np.log(variance).sum()
 
-    best = deviance(total) - 2 * DOUBT
+    best = deviance(total) - 2 * (DOUBT_OF_FEW if few and public.columns else DOUBT)
     trend = Trend(np.zeros(system.draws), *np.zeros((3, count, system.draws)))
     for share in SHARES if count else ():
         smooth = contrast**2 * share * prevalence * (1 - prevalence)

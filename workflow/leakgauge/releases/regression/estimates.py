@@ -12,8 +12,6 @@ from leakgauge.releases.regression.losses import Loss, Squared
 from leakgauge.releases.regression.models import Models
 from leakgauge.system import ExplicitMatrix, LinearSystem, NoiseLaw, Status
 
-# The least slope assumed for Huber's score, which is flat for a record far from the fit.
-HUBER_SLOPE = 0.05
 # A residual within this many noise SDs of zero may be exactly zero.
 TIE_SDS = 3
 
@@ -45,12 +43,11 @@ class Estimates(Query):
 class SmoothEstimates(Estimates):
     """Xᵀ score(Xθ, y) = Λθ is affine in y. Dividing by its slope in θ makes the noise white."""
 
-    def __init__(self, models: Models, loss: Loss, prevalence: float) -> None:
-        self.loss = loss
-        self.linear, self.per_draw = isinstance(loss, Squared), not loss.canonical
+    def __init__(self, models: Models, loss: Loss, prevalence: float, per_draw: bool) -> None:
+        self.loss, self.linear, self.per_draw = loss, isinstance(loss, Squared), per_draw
         slope = float(loss.curvature(np.zeros(1), 0.0)[0])
         super().__init__(models, prevalence, slope, loss.link(0.5))
-        # The true slope differs by draw. Its value for the prior lets draws share one matrix.
+        # Where draws share one matrix, the slope at the prior stands for each one's own.
         prior = loss.link(min(max(prevalence, 0.01), 0.99)) if models.intercept else 0.0
         self._gain = float(loss.curvature(np.full(1, prior), 0.0)[0]) / slope
 
@@ -76,7 +73,7 @@ class SmoothEstimates(Estimates):
         models, loss, p = self.models, self.loss, self.prevalence
         eta = models.design @ theta
         slope = p * loss.curvature(eta, 1.0) + (1 - p) * loss.curvature(eta, 0.0)
-        inverse = models.inverse_hessian(np.maximum(slope, HUBER_SLOPE))
+        inverse = models.inverse_hessian(np.maximum(slope, loss.least_curvature))
         rows = inverse @ (models.design * (loss.score(eta, 1.0) - loss.score(eta, 0.0))).mT
         matrix = ExplicitMatrix(rows[models.present])
         return LinearSystem(matrix, self._right_side(theta, inverse), NoiseLaw(sd))
@@ -86,7 +83,7 @@ class MedianEstimates(Estimates):
     """At the minimum of Σ|yᵢ − xᵢᵀθ|, the loss falls along no ±eⱼ: two inequalities a term."""
 
     # The estimate moves in jumps of about 1, however many records there are.
-    sd_range = (0.01, 2.0)
+    sd_range = (0.01, 1.0)
     per_draw = True
 
     def __init__(self, models: Models, prevalence: float) -> None:

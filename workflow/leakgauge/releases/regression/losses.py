@@ -13,6 +13,8 @@ class Loss(ABC):
     """Whether the score is y − mean(η), so that its slope in y is 1 whatever θ is."""
     can_separate = False
     """Whether the optimum can lie at infinity."""
+    least_curvature = 1e-3
+    """What an attack assumes for a record so far from the fit that its loss is flat."""
 
     @abstractmethod
     def value(self, eta: Array, y: Array) -> Array: ...
@@ -76,6 +78,7 @@ class Poisson(Loss):
 
 class Huber(Loss):
     canonical = False
+    least_curvature = 0.05
 
     def __init__(self, delta: float) -> None:
         self.delta = delta

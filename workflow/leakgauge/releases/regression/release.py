@@ -17,6 +17,7 @@ from leakgauge.seeds import Stream
 from leakgauge.system import Size
 
 HUBER_DELTA = 0.25
+ROBUST = ("huber", "median")
 
 
 class Regression(Release):
@@ -46,13 +47,14 @@ class Regression(Release):
     def linear(self) -> bool:
         return self.loss == "linear"
 
-    @property
-    def _per_draw(self) -> bool:
-        return self.loss in ("huber", "median")
+    def _per_draw(self, sampled: bool) -> bool:
+        """One column says little of a sampled secret, so θ ≈ 0 and one slope serves all draws."""
+        near_zero = sampled and self.columns_per_model == 1
+        return not self.linear and (self.loss in ROBUST or not near_zero)
 
     def check_noise(self, noise: Noise) -> None:
         super().check_noise(noise)
-        if self._per_draw and noise.kind == "input_gaussian":
+        if self.loss in ROBUST and noise.kind == "input_gaussian":
             raise LeakgaugeError(
                 f"noise: the attack on {self.loss} regression needs a 0/1 response, which"
                 " `input_gaussian` does not leave. Use `randomized_response`."
@@ -64,7 +66,7 @@ class Regression(Release):
     def size(self, shape: Shape) -> Size:
         rows = shape.d + self.intercept * math.ceil(shape.d / self._width(shape.d))
         rows *= 2 if self.loss == "median" else 1
-        return Size(rows, shape.n, rows * shape.n, per_draw=self._per_draw)
+        return Size(rows, shape.n, rows * shape.n, per_draw=self._per_draw(shape.columns is None))
 
     def bind(self, public: Public, stream: Stream) -> Query:
         width = self._width(public.matrix.shape[1])
@@ -77,7 +79,9 @@ class Regression(Release):
             "poisson": Poisson(),
             "huber": Huber(self.huber_delta or HUBER_DELTA),
         }
-        return SmoothEstimates(models, losses[self.loss], public.prevalence)
+        return SmoothEstimates(
+            models, losses[self.loss], public.prevalence, self._per_draw(public.columns is None)
+        )
 
     def _width(self, d: int) -> int:
         return d if self.columns_per_model == "all" else self.columns_per_model

@@ -9,9 +9,9 @@ from leakgauge.noise import Noise
 from leakgauge.releases.inequalities import with_inequalities
 from leakgauge.releases.query import Query
 from leakgauge.releases.released.agreement import ALARM, TOO_LITTLE, check_errors
-from leakgauge.releases.released.differencing import implied_groups
 from leakgauge.releases.released.publication import Publication
 from leakgauge.system import ExplicitMatrix, LinearSystem, NoiseLaw
+from leakgauge.system.differencing import implied_groups
 
 
 class PublishedCounts(Publication):

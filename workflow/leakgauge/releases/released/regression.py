@@ -53,7 +53,7 @@ class ReleasedRegression(Released):
                 "release: a released regression needs the table that it came from."
             )
         terms = len(read_terms(self.path)[0].cells)
-        return Size(terms, shape.n, terms * shape.n)
+        return Size(terms, shape.n, terms * shape.n, per_draw=not self.linear)
 
     def bind(self, public: Public, stream: Stream) -> "_Fit":
         terms, columns = read_terms(self.path)[0], public.columns or ()
@@ -106,7 +106,7 @@ class _Fit(SmoothEstimates):
     ) -> None:
         columns = design(public)
         models = _CompleteCases(columns, columns.shape[1], intercept, penalty)
-        super().__init__(models, loss, public.prevalence)
+        super().__init__(models, loss, public.prevalence, not isinstance(loss, Squared))
         self._design = design
 
     def predict(self, values: Array, others: Public) -> Array:
