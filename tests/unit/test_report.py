@@ -74,7 +74,7 @@ def test_a_study_of_spectra_alone_judges_nothing():
         row | {"series": "b", "status": "not_converged"},
     ]
     page = page_of(results_of(spectra=spectra, planned=None))
-    for words in ("judges no release", "mean norm of 123", "<td>not_converged</td>"):
+    for words in ("judges no release", "mean spectral norm of 123", "<td>not_converged</td>"):
         assert words in page
 
 

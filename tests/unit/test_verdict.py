@@ -28,7 +28,9 @@ def status_of(*rows, **gates):
         (RARE | {"accuracy": 0.987}, "broken"),
         ({"accuracy": 0.8, "exposed": 9, "epsilon": 1, "delta": 0}, "not_shown_broken"),
         ({"accuracy": 0.8, "exposed": 9, "epsilon": 3, "delta": 0}, "broken"),
-        ({"accuracy": 1.0, "epsilon": 1, "delta": 0}, "broken"),
+        ({"accuracy": 1.0, "imputation": 1.0, "epsilon": 1, "delta": 0}, "broken"),
+        ({"accuracy": 0.96, "imputation": 0.98}, "broken"),
+        ({"accuracy": 0.96, "imputation": 0.98, "epsilon": 1, "delta": 0}, "not_shown_broken"),
     ],
 )
 def test_what_broken_means_without_a_gate(found, expected):

@@ -119,8 +119,7 @@ class Composer:
         if request.released:
             release = release | {"simulate": True}
         kinds = [k for k in dict.fromkeys(["gaussian", request.noise]) if k not in (None, "none")]
-        # Under Gaussian noise, least squares adds nothing to the posterior.
-        attacks = ["posterior"] if len(kinds) == 1 else attacks
+        attacks = attacks[:2] if len(kinds) == 1 else attacks
         sweeps = self._fitting(planned, release, [{"kind": k, "scale": "auto"} for k in kinds])
         epsilons = sorted({*EPSILONS, request.epsilon or 1})
         whole = release

@@ -26,6 +26,8 @@ class Protection(Settings):
     scale: float
     epsilon: float
     delta: float
+    accuracy: float | None
+    """The best attack's. It stays high where the public columns predict the secret."""
     model_accuracy: float | None
     count_error: float | None
 

@@ -31,7 +31,7 @@ def overview(results: Results, cells: Sequence[Cell], thresholds: Sequence[Row])
             (row,) = rows_of(part.head(1))
             subject = release_words(row) if "release" in row else kernel_words(row)
             norm = part["spectral_norm"].dropna()
-            found = f"has a mean norm of {number(norm.mean())}" if len(norm) else "failed"
+            found = f"has a mean spectral norm of {number(norm.mean())}" if len(norm) else "failed"
             lines.append(f"{name}: {subject} on {dataset_words(row)} {found}.")
     if len(lines) > MOST_LINES:
         lines[MOST_LINES:] = [f"The tables hold what {len(lines) - MOST_LINES:,} more lines would."]
@@ -46,9 +46,10 @@ def _trials_lines(cells: Sequence[Cell], thresholds: Sequence[Row]) -> list[str]
         first = own[0].rows[0]
         by_noise = grouped(own, lambda cell: cell.rows[0]["noise"])
         found = [_curve_words(row, by_noise[row["noise"]]) for row in curves.get(key, [])[:SHOWN]]
+        if max(first["majority"], first.get("imputation", 0)) >= first["target"]:
+            found.append(f"A baseline reaches {share(first['target'])} with no release.")
         lines.append(f"{release_words(first)} on {dataset_words(first)}. {' '.join(found)}")
-        if options := remedies.protection_lines(remedies.protections(own), own):
-            lines.append(" ".join(options))
+        lines += remedies.protection_lines(remedies.protections(own), own)
     if len(releases) > SHOWN:
         lines.append(f"{len(releases) - SHOWN:,} more settings are in the table `thresholds`.")
     return lines
@@ -61,13 +62,11 @@ def _curve_words(row: Row, cells: Sequence[Cell]) -> str:
     elif known := [cell.best for cell in cells if "accuracy" in cell.best]:
         best = max(known, key=lambda one: one["accuracy"])
         noise = noise_words(row["noise"], best.get("noise_scale"))
-        words = f"At most {share(best['accuracy'])} is rebuilt, with {noise}"
+        words = f"The best result is {share(best['accuracy'])} rebuilt, with {noise}"
     else:
         return f"Every attack failed with {noise}, which proves nothing."
     if "ceiling_threshold" in row and cells[0].rows[0]["ceiling_holds"]:
         words += f"; past {number(row['ceiling_threshold'])} no attack can reach {target}"
-    flags = {
-        "attack_failed": " (an attack failed, so the true figure may be worse)",
-        "target_below_baseline": f" (a baseline reaches {target} with no release)",
-    }
-    return f"{words}{flags.get(row['status'], '')}."
+    if row["status"] == "attack_failed":
+        words += " (an attack failed, so the true figure may be worse)"
+    return f"{words}."

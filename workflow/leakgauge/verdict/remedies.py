@@ -40,7 +40,7 @@ def breakages(
 
 def protections(cells: Sequence[Cell], wanted: float | None = None) -> list[Protection]:
     """Each mechanism at one ε: the one asked for, or else the nearest that was studied."""
-    rows = [cell.rows[0] for cell in cells]
+    rows = [cell.best for cell in cells]
     rows = [row for row in rows if {"noise_epsilon", "epsilon"} <= row.keys()]
     if not rows:
         return []
@@ -53,6 +53,7 @@ def protections(cells: Sequence[Cell], wanted: float | None = None) -> list[Prot
             scale=row["noise_scale"],
             epsilon=epsilon,
             delta=row["delta"],
+            accuracy=row.get("accuracy"),
             model_accuracy=row.get("model_accuracy"),
             count_error=row.get("count_error"),
         )
@@ -88,7 +89,7 @@ def protection_lines(options: Sequence[Protection], cells: Sequence[Cell]) -> li
     if not options:
         return []
     quietest = min((cell.rows[0] for cell in cells), key=lambda row: row.get("noise_scale", 1e300))
-    lines = []
+    lines, majority = [], quietest["majority"]
     for option in options:
         line = f"{guarantee_words(option.epsilon, option.delta)} needs"
         line += f" {noise_words(option.noise, option.scale)}"
@@ -100,12 +101,14 @@ def protection_lines(options: Sequence[Protection], cells: Sequence[Cell]) -> li
             line += f": counts are off by about {number(option.count_error)}"
             if "release_rms" in quietest:
                 line += f", where a typical one is {number(quietest['release_rms'])}"
+        if option.accuracy is not None and option.accuracy >= quietest["target"] > majority:
+            line += f". An attack still gets {share(option.accuracy)}, from similar people"
         lines.append(f"{line}.")
     accuracies = [o.model_accuracy for o in options if o.model_accuracy is not None]
-    useless = bool(accuracies) and max(accuracies) <= quietest["majority"]
+    useless = bool(accuracies) and max(accuracies) <= majority
     caveat = " Even so, the model does no better than guessing the commoner value." * useless
     if winner := better_buy(options):
-        lines.append(f"The better buy at this ε: {noise_words(winner)} (`{winner}`).{caveat}")
+        lines.append(f"The better buy at this ε: {noise_words(winner)}.{caveat}")
     elif useless:
         lines.append("At this ε the model does no better than guessing the commoner value.")
     elif len(accuracies) > 1 or sum(o.count_error is not None for o in options) > 1:

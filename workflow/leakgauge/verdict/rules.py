@@ -70,9 +70,10 @@ def default_harm(cell: Cell, ones_are_rarer: bool) -> str | None:
     best = cell.best
     if "accuracy" not in best:
         return None
-    if _is_rebuilt(best):
+    protected = is_protected(best)
+    if _is_rebuilt(best) and not (protected and best["accuracy"] < best.get("imputation", 0)):
         return "the secret column can be rebuilt"
-    if is_protected(best):
+    if protected:
         return None
     if _telling_exposure(cell.exposing, ones_are_rarer) >= SOMEONE:
         return "an attack is sure of some records' secrets, and is right"

@@ -17,7 +17,7 @@ NOISES = {
     "laplace": ("Laplace noise", "of scale"),
     "rounding": ("rounding", "to a step of"),
     "input_gaussian": ("Gaussian noise on the secret", "of SD"),
-    "randomized_response": ("flips of the secret bits", "with probability"),
+    "randomized_response": ("randomized response", "with flip probability"),
 }
 # Settings at these values would only lengthen a name.
 USUAL = {"cells": "positive", "bins": 5, "penalty": 0}
