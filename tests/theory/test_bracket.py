@@ -104,3 +104,27 @@ def test_records_ignore_the_secret_and_a_rare_secret_is_flagged(tmp_path):
     summary = runs[0]["summary"].set_index("release")
     assert list(summary.count_error[:2]) == pytest.approx([3, 3], rel=0.03)
     assert summary.epsilon.isna().to_list() == [False, False, True, False]
+
+
+def test_the_posterior_reads_a_model_that_fits_well_at_its_own_slope(tmp_path):
+    tables = tables_of(
+        tmp_path,
+        """
+        trials:
+          models:
+            dataset: breast_cancer
+            release:
+              {kind: regression, loss: [logistic, poisson], columns_per_model: all,
+               intercept: true, penalty: 1}
+            noise: {kind: gaussian, scale: [0.02, 0.3, 3]}
+            attack: [least_squares, posterior]
+            draws: 12
+        """,
+    )
+    posterior, plain = (
+        tables["summary"].query(f"attack == '{a}'") for a in ("posterior", "least_squares")
+    )
+    assert (posterior.accuracy.to_numpy() > plain.accuracy_low.to_numpy() - 0.01).all()
+    assert posterior.exposed.iloc[0] > 200
+    wrong_though_sure = posterior.exposed / posterior.exposed_precision - posterior.exposed
+    assert wrong_though_sure.max() < 2

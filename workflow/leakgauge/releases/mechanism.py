@@ -103,7 +103,7 @@ class NoisyQuery(Mechanism):
             return (0.005, 0.5) if self.noise.guarantee == "flip" else (0.1, DROWNED)
         probe = self.noise if self.noise.additive else GaussianNoise()
         low, high = self.query.sd_range or falling_range(self.query.matrix, probe)
-        high *= 1 if self.query.linear else NONLINEAR_REACH
+        high *= NONLINEAR_REACH if self.query.per_draw else 1
         return low / self.noise.unit_sd, high / self.noise.unit_sd
 
     def guarantee(self) -> Guarantee | None:

@@ -12,6 +12,8 @@ from leakgauge.releases.regression.losses import Loss, Squared
 from leakgauge.releases.regression.models import Models
 from leakgauge.system import ExplicitMatrix, LinearSystem, NoiseLaw, Status
 
+# The score's slope is taken over this many SDs of the noise on each record's prediction.
+NOISE_SDS = 1.5
 # A residual within this many noise SDs of zero may be exactly zero.
 TIE_SDS = 3
 
@@ -23,6 +25,7 @@ class Estimates(Query):
 
     def __init__(self, models: Models, prevalence: float, slope: float, cut: float) -> None:
         self.models, self.prevalence, self._cut = models, prevalence, cut
+        self._lengths = np.linalg.norm(models.design, axis=2, keepdims=True)
         self.inverse_slope = models.inverse_hessian(slope)
         super().__init__(ExplicitMatrix((self.inverse_slope @ models.design.mT)[models.present]))
 
@@ -49,7 +52,7 @@ class SmoothEstimates(Estimates):
         super().__init__(models, prevalence, slope, loss.link(0.5))
         # Where draws share one matrix, the slope at the prior stands for each one's own.
         prior = loss.link(min(max(prevalence, 0.01), 0.99)) if models.intercept else 0.0
-        self._gain = float(loss.curvature(np.full(1, prior), 0.0)[0]) / slope
+        self._prior, self._zero_slope = np.array(prior), slope
 
     def fit(self, secret: Array) -> tuple[Array, Status]:
         return self.models.fit(self.loss, secret)
@@ -62,7 +65,9 @@ class SmoothEstimates(Estimates):
             (theta,) = thetas
             return self._read_one(theta, sd)
         sides = [self._right_side(theta, self.inverse_slope) for theta in thetas]
-        return LinearSystem(self.matrix, np.hstack(sides), NoiseLaw(sd * self._gain))
+        secant = self.loss.slope(self._prior, 0.0, NOISE_SDS * sd * self._lengths).mean()
+        gain = max(secant, self.loss.curvature(self._prior, 0.0)) / self._zero_slope
+        return LinearSystem(self.matrix, np.hstack(sides), NoiseLaw(sd * float(gain)))
 
     def _right_side(self, theta: Array, inverse_slope: Array) -> Array:
         models = self.models
@@ -72,7 +77,8 @@ class SmoothEstimates(Estimates):
     def _read_one(self, theta: Array, sd: float) -> LinearSystem:
         models, loss, p = self.models, self.loss, self.prevalence
         eta = models.design @ theta
-        slope = p * loss.curvature(eta, 1.0) + (1 - p) * loss.curvature(eta, 0.0)
+        reach = NOISE_SDS * sd * self._lengths
+        slope = p * loss.slope(eta, 1.0, reach) + (1 - p) * loss.slope(eta, 0.0, reach)
         inverse = models.inverse_hessian(np.maximum(slope, loss.least_curvature))
         rows = inverse @ (models.design * (loss.score(eta, 1.0) - loss.score(eta, 0.0))).mT
         matrix = ExplicitMatrix(rows[models.present])
@@ -105,7 +111,7 @@ class MedianEstimates(Estimates):
     def read(self, values: Array, sd: float) -> LinearSystem:
         design, present = self.models.design, self.models.present
         eta = design @ self.models.unpack(values)
-        tie = TIE_SDS * sd * np.linalg.norm(design, axis=2, keepdims=True) + 1e-7
+        tie = TIE_SDS * sd * self._lengths + 1e-7
 
         def rises(y: float) -> Array:
             """Each record's share of the loss's derivative along +eⱼ, then along −eⱼ."""

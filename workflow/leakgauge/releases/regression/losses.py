@@ -27,6 +27,15 @@ class Loss(ABC):
     def curvature(self, eta: Array, y: Array | float) -> Array:
         """∂²ℓ/∂η²."""
 
+    def slope(self, eta: Array, y: float, reach: Array | float) -> Array:
+        """The root mean square slope of the score from η to η ± reach.
+
+        At a noisy η the curvature itself can be far smaller, which would understate the noise.
+        """
+        reach = np.maximum(reach, 1e-6)
+        rises = [self.score(eta + step, y) - self.score(eta, y) for step in (reach, -reach)]
+        return np.hypot(*rises) / (math.sqrt(2) * reach)
+
     def link(self, mean: float) -> float:
         """The η that predicts this mean."""
         return mean
