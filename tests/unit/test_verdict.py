@@ -106,6 +106,11 @@ def test_a_finding_takes_its_remedies_from_the_same_release():
     assert Verdict.model_validate_json(verdict.model_dump_json()) == verdict
 
 
+def test_a_sweep_that_failed_does_not_read_as_resistance():
+    text = str(judge(results_of([cell(), *(row | FAILED | {"exposed": None} for row in sweep())])))
+    assert "With Gaussian noise: inconclusive" in text and "any scale tried" not in text
+
+
 def test_suppression_borrows_only_the_guarantee_of_the_whole_table():
     (finding,) = judge(results_of([cell(release_suppress_below=5), *sweep()])).findings
     assert (len(finding.breakages), len(finding.protections)) == (0, 2)

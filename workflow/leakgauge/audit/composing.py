@@ -170,8 +170,8 @@ def work_seconds(plan: Plan) -> float:
 
 def duration(seconds: float) -> str:
     if seconds > 2 * 3600:
-        return f"roughly {seconds / 3600:,.0f} hours on one core"
-    return f"roughly {math.ceil(seconds / 60)} minutes on one core"
+        return f"an estimated {seconds / 3600:,.0f} hours on one core"
+    return f"an estimated {math.ceil(seconds / 60)} minutes on one core"
 
 
 def _given(settings: Tree) -> Tree:

@@ -82,7 +82,8 @@ def _read(request: Request) -> tuple[dict[str, Any], Reading]:
 
 
 def _in_flags(message: str) -> str:
-    message = PLACE.sub("", message).replace("(`n`, or `sample` for a table)", "(--sample N)")
+    message = PLACE.sub("", message)
+    message = re.sub(r"Use fewer records .*", f"{CHOICES}; or name a smaller --release.", message)
     return re.sub(r"^verdict\.(\w+)", lambda m: "--" + m[1].replace("_", "-"), message)
 
 

@@ -14,6 +14,8 @@ class Breakage(Settings):
     broken_up_to: float | None
     """The largest scale tried at which the release was broken. None if there was none."""
     largest_tried: float
+    failed: int
+    """Scales at which an attack failed."""
     target: float
     threshold: float | None
     """Where the best attack falls to `target`. None also if the majority share reaches it."""

@@ -31,6 +31,7 @@ def breakages(
                 noise=str(kind),
                 broken_up_to=max(broken, default=None),
                 largest_tried=max(scales),
+                failed=sum(bool(cell.failed) for cell in own),
                 target=first["target"],
                 threshold=max(reached, default=None),
             )
@@ -74,6 +75,8 @@ def better_buy(options: Sequence[Protection]) -> str | None:
 
 
 def breakage_line(breakage: Breakage) -> str:
+    if breakage.broken_up_to is None and breakage.failed:
+        return f"With {noise_words(breakage.noise)}: inconclusive, since an attack failed."
     if breakage.broken_up_to is None:
         return f"With {noise_words(breakage.noise)}: not shown broken at any scale tried."
     line = f"Shown broken up to {noise_words(breakage.noise, breakage.broken_up_to)}"

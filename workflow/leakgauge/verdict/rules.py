@@ -53,7 +53,10 @@ class Rule:
         best = cell.best
         if cell.failed or any("accuracy" not in row for row in cell.rows):
             causes = {f"{row['attack']}: {row['status']}" for row in cell.rows if row["failed"]}
-            return f"an attack failed ({', '.join(sorted(causes))}), which proves nothing"
+            doubt = f"an attack failed ({', '.join(sorted(causes))}), which proves nothing"
+            if any(row["status"] == "separated" for row in cell.rows):
+                doubt += ". The fit has no optimum on this table, so give it a `penalty`"
+            return doubt
         if "exposed" not in cell.exposing and (self.max_exposed is not None or not self.gated):
             return "no attack counted the exposed records. Add the attack `posterior`"
         if self.fail_above is not None and best["accuracy"] > self.fail_above:
