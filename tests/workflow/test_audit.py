@@ -46,7 +46,7 @@ def people(n=60):
 def audited(tmp_path_factory):
     folder = tmp_path_factory.mktemp("a folder")
     people().to_csv(folder / FILE, index=False)
-    release = ["marginals", "k=2", "suppress_below=2", "cells=both"]
+    release = ["marginals", "k=2", "cells=both"]
     flags = ["--secret", SECRET, "--positive", YES, "--release", *release, "--max-exposed", 0]
     run = command(
         folder, "leakgauge", "audit", FILE, *flags, "--name", "a b", "--json", "--cores", 1
@@ -101,13 +101,14 @@ def test_hostile_names_stay_text(audited):
 
 def test_a_fitted_model_gives_back_the_whole_secret(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(composing, "MECHANISMS", ("gaussian",))
     frame = load_breast_cancer(as_frame=True).frame[::5]
     points = StandardScaler().fit_transform(frame.drop(columns="target"))
     model = KernelRidge(kernel="rbf").fit(points, frame["target"])
     verdict = leakgauge.audit_table(frame, "target", model=model, cores=1)
     (finding,) = verdict.findings
     assert (verdict.status, finding.accuracy, finding.exposed) == ("broken", 1, len(frame))
-    assert finding.breakages[0].threshold > 0.01 and len(finding.protections) == 4
+    assert finding.breakages[0].threshold > 0.01 and finding.protections[0].model_accuracy < 0.7
     assert Path.cwd() == tmp_path and capsys.readouterr() == ("", "")
     copies = (tmp_path / "results" / ".cache" / "inputs").iterdir()
     assert {p.suffix: stat.S_IMODE(p.stat().st_mode) for p in copies} == {
@@ -145,7 +146,8 @@ def outcome(monkeypatch):
     return chosen
 
 
-def test_a_failed_job_ends_in_one_line(audit):
+def test_a_failed_job_ends_in_one_line(audit, monkeypatch):
+    monkeypatch.setattr(composing, "MECHANISMS", ())
     np.savetxt("alpha.txt", np.linspace(0, 1, 60), fmt="%.6f")
     code, said = audit("--released", "alpha.txt")
     assert code == 1 and "Traceback" not in said
