@@ -10,9 +10,9 @@ from unittest.mock import patch
 
 import pandas as pd
 
+from leakgauge.store.fingerprint import script_path
 from leakgauge.store.shards import load_files
 from leakgauge.study.config import read_study
-from leakgauge.study.fingerprint import script_path
 from leakgauge.study.plan import make_plan
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -26,15 +26,19 @@ def plan(folder, text):
         return make_plan(read_study([path]), folder)
 
 
+def run_job(job):
+    job.save()
+    with patch.object(sys, "argv", ["script", job.stage, job.name]):
+        runpy.run_path(str(script_path(job.stage)))
+
+
 def compute(folder, text):
     """Run the jobs' own scripts up to the tables. Returns the tables, and the jobs that ran."""
     planned, ran = plan(folder, text), []
     with chdir(folder):
         for job in planned.jobs:
             if not planned.is_done(job):
-                job.save()
-                with patch.object(sys, "argv", ["script", job.stage, job.name]):
-                    runpy.run_path(str(script_path(job.stage)))
+                run_job(job)
                 ran.append(job)
             if job.stage == "tables":
                 for name, content in load_files(job.output).items():

@@ -4,8 +4,9 @@ import tempfile
 from pathlib import Path
 
 import pandas as pd
-from shared_data import FOLDER
 from whole_runs import run_study
+
+from shared_data import FOLDER
 
 N, ADULT = 32_561, FOLDER / "adult_header.csv"
 DATASET = {"kind": "gaussian", "n": N, "d": 100}

@@ -10,7 +10,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from studies import plan
 from threadpoolctl import threadpool_limits
 from whole_runs import run_study, timed
 
@@ -20,6 +19,7 @@ from leakgauge.trials.assessment import Assessor
 from leakgauge.trials.attacking import run_trials
 from leakgauge.trials.replicates import draw_replicates, unpack_replicates
 from leakgauge.trials.sweep import Sweep
+from studies import plan
 
 STUDY = """
 name: large

@@ -52,7 +52,5 @@ attack = Attack.model_validate("least_squares")
 ours, found = best_time(lambda: run_trials(SWEEP, attack, DRAWS, [REPLICATE], cells))
 theirs, expected = best_time(loop)
 np.testing.assert_array_equal(found["hamming"], expected)
-print(
-    f"Ridge sweep: {theirs / ours:.1f} times faster ({ours:.2f} s against {theirs:.2f} s), same errors."
-)
+print(f"Ridge sweep: {theirs / ours:.1f} times faster ({ours:.2f} s against {theirs:.2f} s).")
 print(f"With the ceiling and ε, which the loop lacks: {theirs / (ours + bounds):.1f} times faster.")

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from examples import RIDGE, STREAM, dense, mechanism_of, published, sampled
 
+from examples import RIDGE, STREAM, dense, mechanism_of, published, sampled
 from leakgauge.attacks import Attack
 from leakgauge.noise import Noise
 from leakgauge.trials.attacking import attack_scales

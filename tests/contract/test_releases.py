@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from examples import RELEASES, STREAM, dense, example, mechanism_of, published
 
+from examples import RELEASES, STREAM, dense, example, mechanism_of, published
 from leakgauge.attacks import Attack
 from leakgauge.releases import Release
 from leakgauge.study.fields import field_types

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from examples import sampled
 
+from examples import sampled
 from leakgauge.datasets import SampledDataset
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+
 from studies import tables_of
 
 
@@ -63,7 +64,10 @@ def test_noise_on_the_secret_is_the_better_buy(tmp_path):
           mechanisms:
             dataset: breast_cancer
             release: {kind: kernel_ridge, kernel: {kind: gaussian, a: 1/d}}
-            noise: [none, {kind: [gaussian, input_gaussian], epsilon: 4.377}, {kind: sign, scale: 1}]
+            noise:
+              - none
+              - {kind: [gaussian, input_gaussian], epsilon: 4.377}
+              - {kind: sign, scale: 1}
             attack: least_squares
             draws: 2
         """,

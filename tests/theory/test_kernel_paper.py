@@ -2,18 +2,18 @@
 
 import numpy as np
 import pytest
-from examples import STREAM, mechanism_of, sampled
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import brentq
 from scipy.stats import norm
-from shared_data import shared_table
 from sklearn.metrics.pairwise import rbf_kernel
-from studies import tables_of
 
+from examples import STREAM, mechanism_of, sampled
 from leakgauge.attacks import Attack
 from leakgauge.datasets import Dataset
 from leakgauge.trials.attacking import attack_scales
+from shared_data import shared_table
+from studies import tables_of
 
 # n: the mean, the SD of one run, and the runs behind them, from independent float64 scripts.
 FIGURE_1 = {10: (2.42e8, 0.83e8, 2000), 100: (3.92e8, 0.95e8, 2000), 1000: (5.56e8, 0.96e8, 300)}
@@ -117,7 +117,10 @@ def test_the_lemmas_bound_stands_beside_bounded_noise_only(tmp_path):
         tmp_path,
         """
         spectra:
-          norm: {dataset: &data {kind: sphere, n: 50, d: 4}, kernel: &kernel {kind: gaussian, a: 0.1}, replicates: 2}
+          norm:
+            dataset: &data {kind: sphere, n: 50, d: 4}
+            kernel: &kernel {kind: gaussian, a: 0.1}
+            replicates: 2
         trials:
           lemma:
             dataset: *data

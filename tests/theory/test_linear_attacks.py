@@ -1,6 +1,7 @@
 """The talk's theorems, through the workflow's own scripts."""
 
 import pytest
+
 from shared_data import shared_table
 from studies import tables_of
 
@@ -100,7 +101,9 @@ def test_a_joint_attack_beats_its_parts(tmp_path):
             dataset: *table
             release:
               kind: joint
-              parts: {{counts: {{release: *counts, noise: *loud}}, model: {{release: *model, noise: *quiet}}}}
+              parts:
+                counts: {{release: *counts, noise: *loud}}
+                model: {{release: *model, noise: *quiet}}
             <<: *run
         """,
     )

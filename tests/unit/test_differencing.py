@@ -1,10 +1,10 @@
 import numpy as np
-from examples import STREAM, mechanism_of, small_table
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import Bounds, LinearConstraint, milp
 from scipy.sparse import csr_array
 
+from examples import STREAM, mechanism_of, small_table
 from leakgauge.attacks import Attack
 from leakgauge.system.differencing import implied_groups
 from leakgauge.trials.attacking import attack_scales

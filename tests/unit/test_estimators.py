@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from examples import STREAM, dense, joint, mechanism_of, published, sampled, small_table
 from scipy.optimize import minimize
 from scipy.special import huber
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LogisticRegression
 
+from examples import STREAM, dense, joint, mechanism_of, published, sampled, small_table
 from leakgauge.datasets import Data, Public
 from leakgauge.errors import LeakgaugeError
 from leakgauge.releases import Release

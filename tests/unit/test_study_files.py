@@ -9,12 +9,12 @@ import grimp
 import jsonschema
 import pytest
 import yaml
-from studies import ROOT, command, plan
 
 from leakgauge.errors import LeakgaugeError
+from leakgauge.store.fingerprint import PACKAGE, SCRIPTS, source_files
 from leakgauge.study.config import read_study
-from leakgauge.study.fingerprint import PACKAGE, SCRIPTS, source_files
 from leakgauge.study.schema import FAMILIES, study_schema
+from studies import ROOT, command, plan
 
 DATASET, KERNEL = "{kind: gaussian, n: 20, d: 3}", "{kind: gaussian, a: 1}"
 TABLE = "age,town,ill\n" + "".join(
@@ -39,41 +39,86 @@ ALIAS_BOMB = "a0: &a0 [1, 1]\n" + "".join(
 BAD = {
     "unknown top key": (trials("sead: 1"), "sead: unknown key. Did you mean 'seed'"),
     "unknown key": (trials(drows=3), "trials.t.drows: unknown key. Did you mean 'draws'"),
-    "unknown inner key": (trials(kernel="{kind: gaussian, aa: 1}"), "release.kernel.aa: unknown key"),
+    "unknown inner key": (
+        trials(kernel="{kind: gaussian, aa: 1}"),
+        "release.kernel.aa: unknown key",
+    ),
     "unknown kind": (trials(noise="{kind: gausian}"), "t.noise: unknown kind 'gausian'. Did you"),
     "no kind": (trials(dataset="{n: 3}"), "t.dataset: `kind` is missing. Choose from"),
     "missing key": (trials(dataset="{kind: gaussian, n: 3}"), "dataset.d: this key is required"),
-    "word for a number": (trials(draws="many"), "t.draws: 'many' will not do: it must be a valid int"),
+    "word for a number": (
+        trials(draws="many"),
+        "t.draws: 'many' will not do: it must be a valid int",
+    ),
     "yes for a number": (trials(dataset=sized("true")), "dataset.n: 'true' is not a number"),
     "fraction for n": (trials(dataset=sized(2.5)), "dataset.n: 2.5 will not do"),
     "list for a number": (trials(draws="[1, 2]"), "t.draws: .* will not do"),
-    "negative noise": (trials(noise="{scale: [1, -1]}"), "noise.scale: .* greater than or equal to 0"),
+    "negative noise": (
+        trials(noise="{scale: [1, -1]}"),
+        "noise.scale: .* greater than or equal to 0",
+    ),
     "nan": (trials(noise="{scale: .nan}"), "noise.scale: '.nan' is not a number"),
     "other nan": (trials(noise="{scale: NaN}"), "noise.scale: 'NaN' is not a finite number"),
     "nan target": (trials(target="nan"), "t.target: .* finite number"),
     "empty axis": (trials(dataset=sized("[]")), "dataset.n: the list is empty"),
     "empty attacks": (trials(attack="[]"), "t.attack: the list is empty"),
     "duplicate key": (trials(draws=1) + "    draws: 2\n", "line 7: the key `draws` is given twice"),
-    "missing file": (trials(dataset="{kind: table, path: no.csv, secret: y}"), "dataset.path: there is no file"),
-    "missing column": (trials(dataset="{kind: table, path: t.csv, secret: il}"), "t.dataset: .*Did you mean 'ill'"),
+    "missing file": (
+        trials(dataset="{kind: table, path: no.csv, secret: y}"),
+        "dataset.path: there is no file",
+    ),
+    "missing column": (
+        trials(dataset="{kind: table, path: t.csv, secret: il}"),
+        "t.dataset: .*Did you mean 'ill'",
+    ),
     "name is a path": (trials("name: ../up"), "name: '../up' cannot name a folder"),
     "name is hidden": (trials("name: .cache"), "name: '.cache' cannot name a folder"),
     "overflow": (trials(kernel="{kind: polynomial, p: 900}"), "trials.t.*kernel.*overflow"),
     "indefinite": (trials(kernel="{kind: polynomial, b: -1}"), "release.kernel: .*indefinite"),
     "scale and epsilon": (trials(noise="{scale: 1, epsilon: 1}"), "t.noise: `scale` and `epsilon`"),
-    "no guarantee": (trials(release="{kind: regression, loss: logistic}", noise="{epsilon: 1}"), "noise.epsilon: .*no guarantee"),
-    "epsilon for bounded noise": (trials(noise="{kind: sign, epsilon: 1}"), "noise.epsilon: unknown key"),
-    "unsuited release": (trials(release="{kind: marginals, k: 2}"), "t.release: marginals need 0/1"),
-    "k above d": (trials(dataset="{kind: bernoulli, n: 9, d: 2}", release="{kind: marginals, k: 3}"), "release.k: 3 is more"),
-    "unknown counted column": (trials(dataset="{kind: table, path: t.csv, secret: ill}", release="{kind: marginals, column_sets: [[ill]]}"), "column_sets: there is no public column 'ill'"),
-    "too many marginals": (trials(dataset="{kind: bernoulli, n: 100, d: 4096}", release="{kind: marginals, k: 3}"), "11,444,858,880 × 100 matrix.* GB.*limits.memory_gb"),
+    "no guarantee": (
+        trials(release="{kind: regression, loss: logistic}", noise="{epsilon: 1}"),
+        "noise.epsilon: .*no guarantee",
+    ),
+    "epsilon for bounded noise": (
+        trials(noise="{kind: sign, epsilon: 1}"),
+        "noise.epsilon: unknown key",
+    ),
+    "unsuited release": (
+        trials(release="{kind: marginals, k: 2}"),
+        "t.release: marginals need 0/1",
+    ),
+    "k above d": (
+        trials(dataset="{kind: bernoulli, n: 9, d: 2}", release="{kind: marginals, k: 3}"),
+        "release.k: 3 is more",
+    ),
+    "unknown counted column": (
+        trials(
+            dataset="{kind: table, path: t.csv, secret: ill}",
+            release="{kind: marginals, column_sets: [[ill]]}",
+        ),
+        "column_sets: there is no public column 'ill'",
+    ),
+    "too many marginals": (
+        trials(dataset="{kind: bernoulli, n: 100, d: 4096}", release="{kind: marginals, k: 3}"),
+        "11,444,858,880 × 100 matrix.* GB.*limits.memory_gb",
+    ),
     "too many records": (trials(dataset=sized("1e6")), "needs about .* GB.*`sample`"),
     "absurd n": (trials(dataset=sized("1e300")), "limits.memory_gb|too large"),
-    "tower of powers": (trials(dataset=sized("9**9**9")), r"dataset.n: '9\*\*9\*\*9' has no finite value"),
+    "tower of powers": (
+        trials(dataset=sized("9**9**9")),
+        r"dataset.n: '9\*\*9\*\*9' has no finite value",
+    ),
     "code": (trials(kernel="{kind: gaussian, a: 'open(n)'}"), "kernel.a: .*is not a number"),
     "circular sizes": (trials(dataset=sized("d", "n")), "dataset.n: 'd' uses d"),
-    "bad range": (trials(noise="{scale: {from: 0, to: 1, steps: 3}}"), "scale: a range is geometric"),
-    "long range": (trials(noise="{scale: {from: 1, to: 2, steps: 1e9}}"), "1,000,000,000 cells.*limits.cells"),
+    "bad range": (
+        trials(noise="{scale: {from: 0, to: 1, steps: 3}}"),
+        "scale: a range is geometric",
+    ),
+    "long range": (
+        trials(noise="{scale: {from: 1, to: 2, steps: 1e9}}"),
+        "1,000,000,000 cells.*limits.cells",
+    ),
     "too many trials": (trials(draws="1e9"), "trials, and the limit.*limits.trials"),
     "too many jobs": (trials("limits: {jobs: 2}"), "jobs, and the limit is 2.*limits.jobs"),
     "deep": (trials(dataset=sized("[" * 5000 + "]" * 5000)), "nested more than 30 deep"),
@@ -83,7 +128,7 @@ BAD = {
     "empty file": ("", "is not a study"),
     "no experiment": ("name: x", "has no experiment"),
     "unknown plot column": (trials(plot="{y: acuracy}"), "plot.y: .*Did you mean 'accuracy'"),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("fault", BAD)

@@ -7,8 +7,9 @@ import sys
 import time
 from importlib.machinery import PathFinder
 
-import private_slurm
 import pytest
+
+import private_slurm
 from studies import ROOT, assert_same_tables, read_tables, tables_of
 
 STUDY = """

@@ -1,15 +1,16 @@
 """A changed study computes only what is new, and its earlier rows keep their values."""
 
 from collections import Counter
+from dataclasses import replace
 
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
-from studies import TABLES, assert_same_tables, compute, tables_of
 
 from leakgauge.errors import LeakgaugeError
 from leakgauge.store.jobs import file_hash
 from leakgauge.store.shards import load_arrays
+from studies import TABLES, assert_same_tables, compute, plan, run_job, tables_of
 
 CELL = ["n", "kernel", "release_ridge", "attack", "noise_scale", "replicate", "draw"]
 
@@ -85,7 +86,10 @@ def test_a_files_content_decides_what_reruns_and_its_date_does_not(tmp_path):
     text = (
         study()
         + """
-      real: {dataset: {kind: table, path: table.csv, secret: y}, release: subset_sums, attack: least_squares}
+      real:
+        dataset: {kind: table, path: table.csv, secret: y}
+        release: subset_sums
+        attack: least_squares
     """
     )
     path.write_text("x,y\n" + rows)
@@ -102,6 +106,20 @@ def test_a_files_content_decides_what_reruns_and_its_date_does_not(tmp_path):
         assert file_hash(path).encode() in metadata[b"input_hashes"]
 
 
+def test_a_waiting_job_refuses_code_or_a_table_that_changed(tmp_path, monkeypatch):
+    path = tmp_path / "table.csv"
+    path.write_text("x,y\n" + "".join(f"{i * i % 17},{i % 3 == 0}\n" for i in range(20)))
+    text = "trials: {t: {dataset: {kind: table, path: table.csv, secret: y}, release: subset_sums}}"
+    job = plan(tmp_path, text).jobs[0]
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(SystemExit, match="the code changed"):
+        run_job(replace(job, code="another"))
+    path.write_text(path.read_text() + "3,True\n")
+    with pytest.raises(SystemExit, match="changed while the study ran"):
+        run_job(job)
+    assert not job.output.exists()
+
+
 def test_a_damaged_shard_is_never_read(tmp_path):
     expected, ran = compute(tmp_path, study())
     shard = tmp_path / next(job for job in ran if job.stage == "trials").output
@@ -111,7 +129,7 @@ def test_a_damaged_shard_is_never_read(tmp_path):
         assert stages(compute(tmp_path, study())[1]) == {"trials": 1}
 
     shard.write_bytes(whole[:300] + bytes([whole[300] ^ 1]) + whole[301:])
-    with pytest.raises(LeakgaugeError, match="damaged or lost. Run the study again"):
+    with pytest.raises(LeakgaugeError, match="damaged or lost"):
         load_arrays(shard)
     (tmp_path / ran[-1].output).unlink()
     assert_same_tables(tables_of(tmp_path, study()), expected)

@@ -10,12 +10,12 @@ import time
 from contextlib import chdir
 
 import pytest
-from studies import assert_same_tables, command, read_tables, shard_times, tables_of
 
 from leakgauge.store import publishing
 from leakgauge.store.failures import one_line_errors
 from leakgauge.store.layout import cache_folder, stamp_path
 from leakgauge.store.shards import save_files
+from studies import assert_same_tables, command, read_tables, shard_times, tables_of
 
 STUDY = """
 name: study

@@ -5,6 +5,7 @@ import shutil
 import zipfile
 
 import pytest
+
 from studies import ROOT, assert_same_tables, command, read_tables, shard_times, tables_of
 
 STUDY = """

@@ -12,6 +12,7 @@ from typing import Any
 from leakgauge.errors import LeakgaugeError
 from leakgauge.store.atomic import atomic_file
 from leakgauge.store.failures import one_line_errors
+from leakgauge.store.fingerprint import code_hash
 from leakgauge.store.layout import CACHE, cache_folder, shard_path
 
 
@@ -26,10 +27,20 @@ class Job:
     """The names of the shards that it reads, by stage."""
     files: dict[str, str] = field(default_factory=dict)
     """The SHA-256 that each of the user's files had when the study was planned."""
+    modules: list[str] = field(default_factory=list)
+    """The modules that define its kinds."""
+    code: str = ""
+    """The hash that its code had when the study was planned."""
     threads: int = 1
     memory_mb: int = 1000
     seconds: float = 10.0
     disk_bytes: float = 0.0
+
+    def __post_init__(self) -> None:
+        self.code = self.code or self.current_code()
+
+    def current_code(self) -> str:
+        return code_hash(self.stage, frozenset(self.modules))
 
     @property
     def output(self) -> Path:
@@ -76,4 +87,6 @@ def current_job() -> Iterator[Job]:
     with one_line_errors():
         job = Job.load(*sys.argv[1:3])
     with one_line_errors(job.label):
+        if job.code != job.current_code():
+            raise LeakgaugeError("the code changed after the study was planned. Run it again.")
         yield job

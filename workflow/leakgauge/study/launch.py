@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from leakgauge.store.failures import MESSAGE_PREFIX, one_line_errors
+from leakgauge.store.fingerprint import script_path
 from leakgauge.store.jobs import Job
 from leakgauge.store.layout import CACHE, cache_folder, log_path, stamp_path, workflow_root
 from leakgauge.store.lock import take_lock
@@ -17,7 +18,6 @@ from leakgauge.store.publishing import note_planned, published_files
 from leakgauge.store.shards import is_whole
 from leakgauge.study.config import read_study
 from leakgauge.study.engine import STUDY_VARIABLE
-from leakgauge.study.fingerprint import script_path
 from leakgauge.study.plan import Plan, make_plan
 
 LOG_LINES = 25

@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from leakgauge.seeds import digest
+from leakgauge.store.fingerprint import code_hash, library_versions
 from leakgauge.store.jobs import Job
-from leakgauge.store.layout import stamp_path
+from leakgauge.store.layout import CACHE, stamp_path
 from leakgauge.store.publishing import published_files
 from leakgauge.store.shards import is_whole
 from leakgauge.study.budget import Budget
 from leakgauge.study.cells import Cells
 from leakgauge.study.config import Study
-from leakgauge.study.fingerprint import code_hash, library_versions
 from leakgauge.study.grid import Grid
 from leakgauge.study.inspection import Inspection
 from leakgauge.study.naming import Names
@@ -74,6 +74,7 @@ def make_plan(study: Study, folder: Path) -> Plan:
     jobs[-1].settings["study"] = resolved_text(study, folder)
     jobs[-1].name = digest(jobs[-1].name, jobs[-1].settings["study"])
     uses = {job.name.partition(".")[0] for job in jobs} | set(tasks.inspections)
+    uses |= {path.stem for path in grid.files if path.is_relative_to(CACHE.resolve())}
     jobs[-1].settings["uses"] = sorted(uses)
     return Plan(
         study, jobs, budget.cells, budget.trials, budget.memory, list(cells.notes), inspections

@@ -22,6 +22,7 @@ class Task:
     label: str
     settings: dict[str, Any]
     files: dict[str, str]
+    modules: frozenset[str]
     cost: Cost
     replicates: int
     needs: list["Task"] = field(default_factory=list)
@@ -74,6 +75,7 @@ def _job(task: Task, name: str) -> Job:
         task.settings,
         inputs,
         task.files,
+        sorted(task.modules),
         threads=cost.threads,
         memory_mb=math.ceil(cost.bytes_for(len(numbers)) / 1e6),
         seconds=cost.seconds * len(numbers),

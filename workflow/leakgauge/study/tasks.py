@@ -6,10 +6,10 @@ from typing import Any
 from leakgauge.datasets import Shape
 from leakgauge.parts import Settings
 from leakgauge.seeds import digest
+from leakgauge.store.fingerprint import code_hash
 from leakgauge.study.budget import Budget
 from leakgauge.study.costs import Cost, dataset_cost
 from leakgauge.study.fields import Place, blaming
-from leakgauge.study.fingerprint import code_hash
 from leakgauge.study.grid import Resolved
 from leakgauge.study.inspection import Inspection, inspect
 from leakgauge.study.naming import Names, modules_of
@@ -46,7 +46,8 @@ class Tasks:
 
     def source(self, resolved: Resolved, replicates: int, place: Place) -> Source:
         dataset, names = resolved.part, self._names
-        key = digest(code_hash("datasets", modules_of(dataset)), names.identity(dataset))
+        modules = modules_of(dataset)
+        key = digest(code_hash("datasets", modules), names.identity(dataset))
         if key not in self.inspections:
             with blaming((*place, "dataset")):
                 self.inspections[key] = inspect(dataset, key)
@@ -56,7 +57,9 @@ class Tasks:
         label, cost = f"{dataset.kind}, n = {shape.n:,}, d = {shape.d:,}", dataset_cost(shape)
         self._budget.check_memory(cost, f"dataset ({label})", place)
         settings, files = {"seed": self._seed, "dataset": dataset.settings()}, names.files(dataset)
-        task = Task("datasets", digest(key, self._seed), label, settings, files, cost, replicates)
+        task = Task(
+            "datasets", digest(key, self._seed), label, settings, files, modules, cost, replicates
+        )
         columns = {"experiment": place[1], "n": shape.n, "d": shape.d}
         columns |= names.columns("dataset", resolved)
         written = names.columns("dataset", resolved, formulas=True)
@@ -83,13 +86,13 @@ class Tasks:
             settings[role] = value.settings()
             identity[role] = [*map(self._names.identity, own), settings[role].get("levels")]
             parts += own
-        needs = [source.task, *others]
-        key = digest(stage, code_hash(stage, modules_of(*parts)), identity, [t.key for t in needs])
+        needs, modules = [source.task, *others], modules_of(*parts)
+        key = digest(stage, code_hash(stage, modules), identity, [t.key for t in needs])
         kinds = dict.fromkeys(part.kind for part in parts)
         label = ", ".join([".".join(source.place), *kinds, source.task.label])
         files = self._names.files(*parts)
         task = self.schedule.add(
-            Task(stage, key, label, settings, files, cost, source.replicates, needs)
+            Task(stage, key, label, settings, files, modules, cost, source.replicates, needs)
         )
         self._budget.check("jobs", len(self.schedule.tasks), source.place)
         return task
