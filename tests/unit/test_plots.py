@@ -122,7 +122,7 @@ def test_a_plot_that_fails_says_so_and_the_study_goes_on(monkeypatch):
 
 def test_the_bracket_has_every_attack_the_best_and_the_ceiling():
     bracket = chart(trials())
-    assert "noise of 2, 4 times the noise that stops least squares" in bracket.title
+    assert "at 4 times the noise that stops least squares" in bracket.title
     assert lines(bracket, "least squares")[0].y == [1, 0.5, 0.5]
     assert lines(bracket, "best attack")[0].y == [1, 1, 0.5]
     assert lines(bracket, "no attack does better") and lines(bracket, "room for a stronger")
@@ -131,7 +131,7 @@ def test_the_bracket_has_every_attack_the_best_and_the_ceiling():
 
 def test_a_ceiling_that_does_not_hold_is_not_shown_as_a_limit():
     bracket = chart(trials(ceiling_holds=False, imputation=0.97))
-    assert lines(bracket, "void") and "an attack can pass it" in bracket.caption
+    assert lines(bracket, "were unpredictable") and "an attack can pass it" in bracket.caption
     assert not lines(bracket, "no attack does better") and not lines(bracket, "room for")
     assert "with no release, guessing gets 97%" in bracket.title
 

@@ -101,7 +101,7 @@ def finding(summary: pd.DataFrame, thresholds: pd.DataFrame, x: str) -> str:
     elif x.endswith("epsilon") and reached[x].notna().any():
         title += f" at ε as low as {number(reached[x].min())}"
     elif x == "noise_scale" and (best["threshold"] > 0).all():
-        title += f" through noise of {span(best['threshold'])}{_lead(thresholds)}"
+        title += _lead(thresholds) or f" through noise of {span(best['threshold'])}"
     elif x not in (*LEVELS, *MEASURES) and _only_axis(summary, x):
         reach = reached.dropna(subset=x).groupby("attack", sort=False)[x].agg(list)
         ranges = (
@@ -132,7 +132,7 @@ def _lead(thresholds: pd.DataFrame) -> str:
     ratios = best / plain.where(plain > 0).reindex(best.index)
     if ratios.isna().any() or ratios.max() < 1.2:
         return ""
-    return f", {span(ratios)} times the noise that stops least squares"
+    return f" at {span(ratios)} times the noise that stops least squares"
 
 
 def _best(facet: Facet, x: str) -> Iterator[Line]:

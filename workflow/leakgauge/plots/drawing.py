@@ -109,10 +109,10 @@ def _heights(panel: Panel) -> list[Any]:
 
 
 def _draw_panel(axes: Axes, panel: Panel, heights: Scale, power_law: bool, room: int) -> None:
-    widths = Scale([x for line in panel.lines for x in line.x], power_law)
-    # Over categories, results stand side by side. A flag keeps the place of the result before it.
     taken = [x for line in panel.lines if line.measured for x in line.x]
+    widths = Scale(taken, power_law)
     results = sum(line.measured for line in panel.lines)
+    # Over categories, results stand side by side. A flag keeps the place of the result before it.
     crowded = widths.categories and len(set(taken)) < len(taken)
     step, seen = (min(0.12, 0.6 / results) if crowded else 0.0), 0
     for line in panel.lines:

@@ -79,7 +79,7 @@ def ceilings(facet: Facet, x: str, column: str) -> Iterator[Line]:
         facet,
         x,
         lambda rows: rows[column].where(~rows["ceiling_holds"]),
-        "ceiling, void: secret may be predictable",
+        "ceiling if the secret were unpredictable",
         looks.VOID_CEILING,
     )
 
