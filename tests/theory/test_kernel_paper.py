@@ -136,3 +136,20 @@ def test_the_lemmas_bound_stands_beside_bounded_noise_only(tmp_path):
     np.testing.assert_allclose(bounds["aligned"], expected, rtol=1e-5)
     np.testing.assert_allclose(bounds["rounding"], expected / 4, rtol=1e-5)
     assert np.isnan(bounds["gaussian"]).all()
+
+
+def test_the_interval_of_a_step_holds_the_step(tmp_path):
+    """With K = I and λ = 1, every error is exactly 2 × scale, so bits flip from 0.25 on."""
+    tables = tables_of(
+        tmp_path,
+        """
+        trials:
+          step:
+            dataset: {kind: gaussian, n: 50, d: 50}
+            release: {kind: kernel_ridge, kernel: {kind: gaussian, a: 1}}
+            noise: sign
+            attack: least_squares
+        """,
+    )
+    found = tables["thresholds"].iloc[0]
+    assert found.threshold_low < 0.25 < found.threshold_high < 0.27

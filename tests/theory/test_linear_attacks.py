@@ -109,3 +109,19 @@ def test_a_joint_attack_beats_its_parts(tmp_path):
     )
     accuracy = tables["summary"].set_index("experiment").accuracy
     assert accuracy["both"] > max(accuracy["counts"], accuracy["model"]) + 0.04
+
+
+def test_auto_reaches_below_hubers_threshold(tmp_path):
+    tables = tables_of(
+        tmp_path,
+        """
+        trials:
+          huber:
+            dataset: {kind: gaussian, n: 50, d: 2*n}
+            release: {kind: regression, loss: huber}
+            attack: least_squares
+            replicates: 6
+            draws: 2
+        """,
+    )
+    assert tables["thresholds"].threshold[0] == pytest.approx(0.02, rel=0.3)

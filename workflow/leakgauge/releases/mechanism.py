@@ -19,7 +19,7 @@ from leakgauge.system import LinearSystem, Matrix, NoiseLaw
 PROBES = 16
 # At 6 times a typical column's norm μ is 1/6, and the ceiling is 0.53.
 DROWNED = 6.0
-# A model that fits well has larger coefficients than its slope at zero suggests.
+# A nonlinear estimate can move more than its slope at zero suggests, or less.
 NONLINEAR_REACH = 3.0
 WIDEST_RANGE = 1e12
 
@@ -103,7 +103,8 @@ class NoisyQuery(Mechanism):
             return (0.005, 0.5) if self.noise.guarantee == "flip" else (0.1, DROWNED)
         probe = self.noise if self.noise.additive else GaussianNoise()
         low, high = self.query.sd_range or falling_range(self.query.matrix, probe)
-        high *= NONLINEAR_REACH if self.query.per_draw else 1
+        if self.query.per_draw:
+            low, high = low / NONLINEAR_REACH, high * NONLINEAR_REACH
         return low / self.noise.unit_sd, high / self.noise.unit_sd
 
     def guarantee(self) -> Guarantee | None:

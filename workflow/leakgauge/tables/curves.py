@@ -113,8 +113,10 @@ class Curve:
                     "target": target,
                     "threshold": middle.scale if middle.status == "ok" else None,
                     # Past the largest scale tried, all that is known is a lower end.
-                    "threshold_low": low.scale,
-                    "threshold_high": high.scale if high.status == "ok" else None,
+                    "threshold_low": low.between[0] if low.between else low.scale,
+                    "threshold_high": max(high.between or [high.scale])
+                    if high.status == "ok"
+                    else None,
                     "ceiling_threshold": limit,
                     "release_rms": float(first["release_rms"][0]),
                     "status": "attack_failed" if curve["failed"].any() else status,

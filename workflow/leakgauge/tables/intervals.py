@@ -8,6 +8,9 @@ from scipy.special import stdtrit
 
 from leakgauge.arrays import Array
 
+# Accuracy that falls this far from one scale to the next may do so in a step, anywhere between.
+STEEP_DROP = 0.15
+
 
 def mean_of_known(values: Array) -> Array:
     """The mean along the last axis, without NaNs. NaN where nothing is known."""
@@ -27,6 +30,8 @@ def half_width(units: Array) -> Array:
 class Crossing:
     scale: float
     status: str
+    between: tuple[float, float] | None = None
+    """The scales on either side, where interpolating between them would be a guess."""
 
 
 def crossing(scales: Array, accuracy: Array, target: float) -> Crossing:
@@ -39,10 +44,12 @@ def crossing(scales: Array, accuracy: Array, target: float) -> Crossing:
     last = reached[-1]
     if last == len(scales) - 1:
         return Crossing(float(scales[last]), "above_range")
-    if scales[last] == 0:
-        return Crossing(0.0, "ok")
-    share = (accuracy[last] - target) / (accuracy[last] - accuracy[last + 1])
-    return Crossing(float(scales[last] * (scales[last + 1] / scales[last]) ** share), "ok")
+    left, right = float(scales[last]), float(scales[last + 1])
+    if left == 0:
+        return Crossing(0.0, "ok", (left, right))
+    drop = accuracy[last] - accuracy[last + 1]
+    scale = left * (right / left) ** float((accuracy[last] - target) / drop)
+    return Crossing(scale, "ok", (left, right) if drop > STEEP_DROP else None)
 
 
 def power_law(sizes: Array, values: Array, log_half_widths: Array) -> tuple[float, float]:
