@@ -21,6 +21,8 @@ lint: .venv/.test
 # One at a time, so that no two compete for the cores.
 BENCHMARKS := spectral_norm ridge_sweep lp_decoding posterior_curve large_study scaling
 bench-slow: BENCHMARKS := huge_norm huge_ridge
+# As in the workflow's jobs, and for both sides alike.
+bench bench-slow: export OPENBLAS_THREAD_TIMEOUT := 12
 bench bench-slow: .venv/.test
 	@for name in $(BENCHMARKS); do PYTHONPATH=tests $(BIN)/python tests/benchmarks/$$name.py || exit 1; done
 

@@ -40,14 +40,18 @@ def load(records):
     return name, Public(points, secret.mean()), secret[:, None]
 
 
+def time_eigh(kernel):
+    start = time.perf_counter()
+    np.linalg.eigh(kernel)
+    return time.perf_counter() - start
+
+
 def main(records):
     name, public, secret = load(records)
     n, d = public.matrix.shape
     kernel = Gaussian(a=1 / d).matrix(public.matrix)
 
-    start = time.perf_counter()
-    np.linalg.eigh(kernel)
-    baseline = time.perf_counter() - start
+    baseline = time_eigh(kernel)
 
     start = time.perf_counter()
     matrix = InverseMatrix(kernel + np.eye(n))
@@ -58,7 +62,6 @@ def main(records):
     noise = np.random.default_rng(1).standard_normal((n, DRAWS))
 
     print(f"{name}: n = {n}, d = {d}, {len(scales)} noise scales, {DRAWS} draws each")
-    print("    scale  least_squares  posterior")
     for scale in scales:
         system = LinearSystem(matrix, exact + scale * noise, NoiseLaw(scale))
         start = time.perf_counter()
@@ -66,9 +69,9 @@ def main(records):
         seconds += time.perf_counter() - start
         weak = LeastSquares().estimate(system, public)
         accuracies = [((guess.scores >= 0.5) == secret).mean() for guess in (weak, strong)]
-        print("{:9.4f} {:14.3f} {:10.3f}".format(scale, *accuracies))
         if strong.status.any() or accuracies[1] < accuracies[0] - 0.01:
             sys.exit("posterior failed, or fell below least squares")
+    baseline = min(baseline, time_eigh(kernel))
     print(f"eigh {baseline:.1f} s, curve {seconds:.1f} s")
     print(f"ratio {seconds / baseline:.1f} (target: at most {TARGET})")
 

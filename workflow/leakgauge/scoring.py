@@ -43,7 +43,7 @@ class Scorer:
         return measures | (self._exposure(arranged) if probabilities else {})
 
     def _ranking(self, arranged: Array) -> dict[str, Array]:
-        """The AUC from rank sums: once with ties won by the ones, and once by the zeros."""
+        """The AUC from rank sums. A sort key is the score in steps, and then the secret bit."""
         steps = np.clip(arranged, -RANK_LIMIT, RANK_LIMIT)
         steps *= RANK_STEPS
         keys = np.rint(steps, out=steps).astype(np.int32)
@@ -53,14 +53,8 @@ class Scorer:
 
         keys <<= 1
         keys |= self._labels
-        ranks = np.arange(keys.shape[1], dtype=np.int32)
-        sums = []
-        for _ in range(2):
-            keys.sort(axis=1)
-            sums.append(((keys & 1) * ranks).sum(axis=1))
-            keys ^= 1
-        rank_sum = (sums[0] + ranks.sum() - sums[1]) / 2
-        wins = rank_sum - self._ones * (self._ones - 1) / 2
+        keys.sort(axis=1)
+        wins = _rank_sums(keys) - self._ones * (self._ones - 1) / 2 - _tied_pairs(keys) / 2
         return {"auc": wins / (self._ones * self._zeros), "tpr_at_1pct_fpr": found / self._ones}
 
     def _exposure(self, arranged: Array) -> dict[str, Array]:
@@ -73,3 +67,18 @@ class Scorer:
             "exposed": right_ones + sure_zero[:, : self._zeros].sum(axis=1),
             "exposed_positive": right_ones,
         }
+
+
+def _rank_sums(keys: Array) -> Array:
+    return ((keys & 1) * np.arange(keys.shape[1], dtype=np.int32)).sum(axis=1)
+
+
+def _tied_pairs(keys: Array) -> Array:
+    """How many pairs of a 0 and a 1 share a score, in each row of sorted keys."""
+    change = keys[:, 1:] ^ keys[:, :-1]
+    pairs, tied = np.count_nonzero(change == 1, axis=1), change.view(np.uint32) < 2
+    # Where three share a score, see how far the ones fall when the zeros win the ties.
+    crowded = np.flatnonzero((tied[:, 1:] & tied[:, :-1]).any(axis=1))
+    swapped = np.sort(keys[crowded] ^ 1, axis=1) ^ 1
+    pairs[crowded] = _rank_sums(keys[crowded]) - _rank_sums(swapped)
+    return pairs

@@ -1,5 +1,6 @@
 """The coefficients of kernel ridge regression."""
 
+from functools import lru_cache
 from typing import Literal
 
 import numpy as np
@@ -13,6 +14,9 @@ from leakgauge.releases.base import Release
 from leakgauge.releases.query import Query
 from leakgauge.seeds import Stream
 from leakgauge.system import InverseMatrix, Size
+
+# Up to here, a spare copy of K is worth its memory: it serves every ridge of a sweep.
+KEPT_RECORDS = 3000
 
 
 class KernelRidge(Release):
@@ -39,7 +43,7 @@ class KernelRidge(Release):
 
 class Coefficients(Query):
     def __init__(self, kernel: Kernel, ridge: float, points: Array) -> None:
-        shifted = kernel.matrix(points)
+        shifted = _kernel_matrix(kernel, points)
         np.fill_diagonal(shifted, shifted.diagonal() + ridge)
         super().__init__(InverseMatrix(shifted))
         self._kernel, self._points = kernel, points
@@ -50,3 +54,14 @@ class Coefficients(Query):
             ("across", id(others)), lambda: self._kernel.matrix(others.matrix, self._points)
         )
         return across @ values >= 0.5
+
+
+def _kernel_matrix(kernel: Kernel, points: Array) -> Array:
+    if len(points) > KEPT_RECORDS:
+        return kernel.matrix(points)
+    return _kept_matrix(kernel, np.asarray(points, dtype=float).tobytes(), points.shape).copy()
+
+
+@lru_cache(maxsize=1)
+def _kept_matrix(kernel: Kernel, points: bytes, shape: tuple[int, int]) -> Array:
+    return kernel.matrix(np.frombuffer(points).reshape(shape))

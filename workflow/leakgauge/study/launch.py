@@ -29,6 +29,8 @@ class Launch:
     def __init__(self, workflow: Any) -> None:
         self._jobs: dict[str, Job] = {}
         self._plan: Plan | None = None
+        # NumPy and SciPy each have a pool of BLAS threads, and an idle one must not keep spinning.
+        os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "12")
         if not workflow.is_main_process:
             return
         with one_line_errors():

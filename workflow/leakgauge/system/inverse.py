@@ -7,6 +7,7 @@ import numpy as np
 
 from leakgauge.arrays import Array
 from leakgauge.system.matrix import ExplicitMatrix, Matrix
+from leakgauge.system.svd import EPSILON, Svd
 
 BLOCK = 512
 # A bit flips at an error of 0.5. The margin covers secrets that fare worse than the probes.
@@ -53,6 +54,15 @@ class InverseMatrix(Matrix):
 
     def column_norms(self, order: int = 2) -> Array:
         return self._norms[order]
+
+    @cached_property
+    def svd(self) -> Svd:
+        """From M's own eigenvectors, so that the condition number is never squared."""
+        whole = np.triu(self._store, 1)
+        np.fill_diagonal(whole, self._diagonal)
+        values, vectors = np.linalg.eigh(whole, UPLO="U")
+        values = np.maximum(values, EPSILON * values[-1])
+        return Svd(None, 1 / values, vectors, vectors)
 
     @property
     def rank(self) -> int:

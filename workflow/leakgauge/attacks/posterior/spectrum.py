@@ -49,6 +49,8 @@ class Spectrum:
     def to_records(self, c: Array) -> Array:
         """V c."""
         c = c.astype(self.dtype, copy=False)
+        if isinstance(self._outer, np.ndarray):  # This way round, few draws cost half as much.
+            return np.ascontiguousarray((c.T @ self._outer.T).T)
         return self._outer @ (c if self._inner is None else self._inner @ c)
 
     def noise(self, sd: float) -> Array:
