@@ -17,7 +17,8 @@ trials:
     release: &model {kind: kernel_ridge, kernel: {kind: gaussian, a: 1/d}, ridge: 1}
     noise: {kind: gaussian, scale: auto}
     attack: [least_squares, posterior]
-    draws: 50
+    replicates: 5
+    draws: 10
 
   # The same guarantee from noise on the coefficients and from noise on the secret.
   mechanisms:

@@ -4,6 +4,8 @@ Both sides run on one core. The baseline makes the jobs' numerical calls in this
 """
 
 import importlib
+import os
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -15,6 +17,7 @@ from whole_runs import run_study, timed
 
 from leakgauge.attacks import Attack
 from leakgauge.datasets import Dataset
+from leakgauge.study.launch import JOB_ENVIRONMENT
 from leakgauge.trials.assessment import Assessor
 from leakgauge.trials.attacking import run_trials
 from leakgauge.trials.replicates import draw_replicates, unpack_replicates
@@ -65,6 +68,10 @@ def numerical_work(jobs):
 def fastest(*command):
     return min(timed(*command).seconds for _ in range(5))
 
+
+# The baseline gets the jobs' settings too, and they are read only when a process starts.
+if not JOB_ENVIRONMENT.keys() <= os.environ.keys():
+    os.execve(sys.executable, [sys.executable, *sys.argv], JOB_ENVIRONMENT | os.environ)
 
 with tempfile.TemporaryDirectory() as scratch:
     folder = Path(scratch)

@@ -4,12 +4,11 @@ import json
 import shutil
 from pathlib import Path
 
-from studies import TABLES, read_tables, tables_of
-
 import leakgauge
 from leakgauge.store.parquet import Results
 from leakgauge.study.schema import FAMILIES
 from leakgauge.verdict import Finding, Verdict, judge
+from studies import TABLES, read_tables, tables_of
 
 RELEASE = Path(__file__).parent / "release_1"
 

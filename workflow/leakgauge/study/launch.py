@@ -21,6 +21,13 @@ from leakgauge.study.engine import STUDY_VARIABLE
 from leakgauge.study.plan import Plan, make_plan
 
 LOG_LINES = 25
+JOB_ENVIRONMENT = {
+    # NumPy and SciPy each have a pool of BLAS threads, and an idle one must not keep spinning.
+    "OPENBLAS_THREAD_TIMEOUT": "12",
+    # Or glibc hands each temporary array back to the system, and faults the next one in anew.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
+}
 
 
 class Launch:
@@ -29,8 +36,7 @@ class Launch:
     def __init__(self, workflow: Any) -> None:
         self._jobs: dict[str, Job] = {}
         self._plan: Plan | None = None
-        # NumPy and SciPy each have a pool of BLAS threads, and an idle one must not keep spinning.
-        os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "12")
+        os.environ.update(JOB_ENVIRONMENT | os.environ)
         if not workflow.is_main_process:
             return
         with one_line_errors():
