@@ -47,7 +47,10 @@ class Trend:
 
 
 def fit_trend(system: LinearSystem, modes: Modes, features: Features, public: Public) -> Trend:
-    """Maximise the marginal likelihood of y ~ N(p, p(1 − p)(ρ Φ diag(profile) Φᵀ + (1 − ρ) I))."""
+    """Weigh each y ~ N(p, p(1 − p)(ρ Φ diag(profile) Φᵀ + (1 − ρ) I)) by its marginal likelihood.
+
+    The likeliest one alone would jump from draw to draw where the release says little.
+    """
     from scipy.linalg.lapack import dtrtri
 
     count, prevalence = features.matrix.shape[1], float(public.prevalence)
@@ -62,8 +65,8 @@ def fit_trend(system: LinearSystem, modes: Modes, features: Features, public: Pu
     def deviance(variance: Array) -> Array:
         return (1 / variance) @ squares + np.log(variance).sum()
 
-    best = deviance(total) - 2 * (DOUBT_OF_FEW if few and public.columns else DOUBT)
-    trend = Trend(np.zeros(system.draws), *np.zeros((3, count, system.draws)))
+    without = deviance(total) - 2 * (DOUBT_OF_FEW if few and public.columns else DOUBT)
+    costs, trends = [], []
     for share in SHARES if count else ():
         smooth = contrast**2 * share * prevalence * (1 - prevalence)
         weighted = seen.T / (total - smooth)
@@ -76,11 +79,25 @@ def fit_trend(system: LinearSystem, modes: Modes, features: Features, public: Pu
             root = dtrtri(factor, lower=1)[0]
             whitened = root @ pull
             complexity = np.log(factor.diagonal() ** 2 * profile).sum() + 2 * doubt
-            cost = white - (whitened**2).sum(axis=0) + complexity
-            better = cost < best
-            best = np.minimum(cost, best)
-            trend.share[better] = share
-            trend.profile[:, better] = profile[:, None]
-            trend.weights[:, better] = root.T @ whitened[:, better]
-            trend.variances[:, better] = (root**2).sum(axis=0)[:, None]
-    return trend
+            costs.append(white - (whitened**2).sum(axis=0) + complexity)
+            variances = (root**2).sum(axis=0)[:, None]
+            trends.append(Trend(np.array(share), profile[:, None], root.T @ whitened, variances))
+    if not trends:
+        return Trend(np.zeros(system.draws), *np.zeros((3, count, system.draws)))
+    least = np.min(costs, axis=0)
+    trend = _average(trends, np.exp((least - costs) / 2))
+    return replace(trend, share=np.where(least < without, trend.share, 0))
+
+
+def _average(trends: list[Trend], likelihoods: Array) -> Trend:
+    """One trend with the mixture's mean and variance of √ρ w."""
+    chances = likelihoods / likelihoods.sum(axis=0)
+    shares = np.array([trend.share for trend in trends])
+    share = shares @ chances
+    profile = weights = squares = np.zeros_like(trends[0].weights)
+    for trend, chance in zip(trends, chances, strict=True):
+        ratio = trend.share / share
+        profile = profile + chance * ratio * trend.profile
+        weights = weights + chance * np.sqrt(ratio) * trend.weights
+        squares = squares + chance * ratio * (trend.weights**2 + trend.variances)
+    return Trend(share, profile, weights, np.maximum(squares - weights**2, 0))
