@@ -1,6 +1,7 @@
 """Published coefficients, read through the condition that holds at the optimum."""
 
 from abc import abstractmethod
+from functools import cached_property
 
 import numpy as np
 
@@ -10,12 +11,14 @@ from leakgauge.releases.inequalities import with_inequalities
 from leakgauge.releases.query import Answers, Query
 from leakgauge.releases.regression.losses import Loss, Squared
 from leakgauge.releases.regression.models import Models
+from leakgauge.releases.regression.shrinking import Shrinker
 from leakgauge.system import ExplicitMatrix, LinearSystem, NoiseLaw, Status
 
-# The score's slope is taken over this many SDs of the noise on each record's prediction.
-NOISE_SDS = 1.5
+SHRINKING_STEPS = 8
 # A residual within this many noise SDs of zero may be exactly zero.
 TIE_SDS = 3
+# A column with more distinct values than this does not put many records on one point.
+FEW_VALUES = 10
 
 
 class Estimates(Query):
@@ -25,7 +28,6 @@ class Estimates(Query):
 
     def __init__(self, models: Models, prevalence: float, slope: float, cut: float) -> None:
         self.models, self.prevalence, self._cut = models, prevalence, cut
-        self._lengths = np.linalg.norm(models.design, axis=2, keepdims=True)
         self.inverse_slope = models.inverse_hessian(slope)
         super().__init__(ExplicitMatrix((self.inverse_slope @ models.design.mT)[models.present]))
 
@@ -46,43 +48,44 @@ class Estimates(Query):
 class SmoothEstimates(Estimates):
     """Xᵀ score(Xθ, y) = Λθ is affine in y. Dividing by its slope in θ makes the noise white."""
 
-    def __init__(self, models: Models, loss: Loss, prevalence: float, per_draw: bool) -> None:
+    def __init__(self, models: Models, loss: Loss, public: Public, per_draw: bool) -> None:
         self.loss, self.linear, self.per_draw = loss, isinstance(loss, Squared), per_draw
         slope = float(loss.curvature(np.zeros(1), 0.0)[0])
-        super().__init__(models, prevalence, slope, loss.link(0.5))
-        # Where draws share one matrix, the slope at the prior stands for each one's own.
-        prior = loss.link(min(max(prevalence, 0.01), 0.99)) if models.intercept else 0.0
-        self._prior, self._zero_slope = np.array(prior), slope
+        super().__init__(models, public.prevalence, slope, loss.link(0.5))
+        self._public = public
 
     def fit(self, secret: Array) -> tuple[Array, Status]:
         return self.models.fit(self.loss, secret)
 
     def read(self, values: Array, sd: float) -> LinearSystem:
+        """Expand the score about the likeliest θ. About a very noisy θ it would mislead."""
         if self.linear:
             return super().read(values, sd)
-        thetas = np.split(self.models.unpack(values), values.shape[1], axis=2)
-        if self.per_draw:
-            (theta,) = thetas
-            return self._read_one(theta, sd)
-        sides = [self._right_side(theta, self.inverse_slope) for theta in thetas]
-        secant = self.loss.slope(self._prior, 0.0, NOISE_SDS * sd * self._lengths).mean()
-        gain = max(secant, self.loss.curvature(self._prior, 0.0)) / self._zero_slope
-        return LinearSystem(self.matrix, np.hstack(sides), NoiseLaw(sd * float(gain)))
+        models, sides = self.models, []
+        for noisy in np.split(models.unpack(values), values.shape[1], axis=2):
+            theta, doubt = self._shrinker.shrink(noisy, sd, SHRINKING_STEPS if self.per_draw else 1)
+            inverse, matrix = self._slopes(theta, doubt) if self.per_draw else self._shared_slopes
+            known = models.design.mT @ self.loss.blurred_score(models.design @ theta, 0.0, doubt)
+            side = inverse @ (models.penalty[:, None] * theta - known) + noisy - theta
+            sides.append(side[models.present])
+        return LinearSystem(matrix, np.hstack(sides), NoiseLaw(sd))
 
-    def _right_side(self, theta: Array, inverse_slope: Array) -> Array:
-        models = self.models
-        known = models.design.mT @ self.loss.score(models.design @ theta, 0.0)
-        return (inverse_slope @ (models.penalty[:, None] * theta - known))[models.present]
+    @cached_property
+    def _shrinker(self) -> Shrinker:
+        return Shrinker(self.models, self.loss, self._public)
 
-    def _read_one(self, theta: Array, sd: float) -> LinearSystem:
+    @cached_property
+    def _shared_slopes(self) -> tuple[Array, ExplicitMatrix]:
+        return self._slopes(self._shrinker.centre, np.zeros(1))
+
+    def _slopes(self, theta: Array, doubt: Array) -> tuple[Array, ExplicitMatrix]:
+        """The inverse of the score's slope in θ, and its slope in y divided by that."""
         models, loss, p = self.models, self.loss, self.prevalence
         eta = models.design @ theta
-        reach = NOISE_SDS * sd * self._lengths
-        slope = p * loss.slope(eta, 1.0, reach) + (1 - p) * loss.slope(eta, 0.0, reach)
+        slope = p * loss.slope(eta, 1.0, doubt) + (1 - p) * loss.slope(eta, 0.0, doubt)
         inverse = models.inverse_hessian(np.maximum(slope, loss.least_curvature))
-        rows = inverse @ (models.design * (loss.score(eta, 1.0) - loss.score(eta, 0.0))).mT
-        matrix = ExplicitMatrix(rows[models.present])
-        return LinearSystem(matrix, self._right_side(theta, inverse), NoiseLaw(sd))
+        jump = loss.blurred_score(eta, 1.0, doubt) - loss.blurred_score(eta, 0.0, doubt)
+        return inverse, ExplicitMatrix((inverse @ (models.design * jump).mT)[models.present])
 
 
 class MedianEstimates(Estimates):
@@ -94,6 +97,11 @@ class MedianEstimates(Estimates):
 
     def __init__(self, models: Models, prevalence: float) -> None:
         super().__init__(models, prevalence, 1.0, 0.5)
+        _, records, terms = models.design.shape
+        self._lengths = np.linalg.norm(models.design, axis=2, keepdims=True)
+        gaps = (np.diff(np.sort(models.design, axis=1), axis=1) > 0).sum(axis=1)
+        # A model passes through a record for each term, so a wide one has many ties anyway.
+        self._continuous = (gaps >= FEW_VALUES) & (terms < records / 4)
 
     def fit(self, secret: Array) -> tuple[Array, Status]:
         from scipy.optimize import linprog
@@ -110,8 +118,8 @@ class MedianEstimates(Estimates):
 
     def read(self, values: Array, sd: float) -> LinearSystem:
         design, present = self.models.design, self.models.present
-        eta = design @ self.models.unpack(values)
-        tie = TIE_SDS * sd * self._lengths + 1e-7
+        theta = self.models.unpack(values)
+        eta, tie = design @ theta, self._tie(theta, sd)
 
         def rises(y: float) -> Array:
             """Each record's share of the loss's derivative along +eⱼ, then along −eⱼ."""
@@ -123,6 +131,19 @@ class MedianEstimates(Estimates):
         every = np.ones(len(caps), dtype=bool)
         rows = at_zero - rises(1.0)
         return with_inequalities(rows, caps[:, None], 0.0, every, caps, self.prevalence)
+
+    def _tie(self, theta: Array, sd: float) -> Array:
+        """The largest residual that counts as zero, for each model and record.
+
+        A fit that ignores its continuous columns passes through whole groups of records. One that
+        clearly uses k of them does not, and the signs that noise turns cancel as √k.
+        """
+        from scipy.special import chdtri
+
+        count = np.maximum(self._continuous.sum(axis=1), 1)
+        used = (theta[..., 0] ** 2 * self._continuous).sum(axis=1) > sd**2 * chdtri(count, 1e-3)
+        sds = TIE_SDS / np.sqrt(np.where(used, count, 1))
+        return sds[:, None, None] * sd * self._lengths + 1e-7
 
 
 def _weighted_medians(columns: Array, secret: Array) -> Array:

@@ -7,6 +7,11 @@ import numpy as np
 
 from leakgauge.arrays import Array
 
+# In SDs of the doubt about η.
+REACH = 1.5
+# Huber's θ strays further than the least-squares θ from which that doubt comes.
+HUBER_REACH = 2.0
+
 
 class Loss(ABC):
     canonical = True
@@ -27,12 +32,16 @@ class Loss(ABC):
     def curvature(self, eta: Array, y: Array | float) -> Array:
         """∂²ℓ/∂η²."""
 
-    def slope(self, eta: Array, y: float, reach: Array | float) -> Array:
-        """The root mean square slope of the score from η to η ± reach.
+    def blurred_score(self, eta: Array, y: float, doubt: Array) -> Array:
+        """The score to expect where η is known only to an SD of `doubt`."""
+        return self.score(eta, y)
+
+    def slope(self, eta: Array, y: float, doubt: Array) -> Array:
+        """The root mean square slope of the score over the reach of that doubt.
 
         At a noisy η the curvature itself can be far smaller, which would understate the noise.
         """
-        reach = np.maximum(reach, 1e-6)
+        reach = np.maximum(REACH * doubt, 1e-6)
         rises = [self.score(eta + step, y) - self.score(eta, y) for step in (reach, -reach)]
         return np.hypot(*rises) / (math.sqrt(2) * reach)
 
@@ -101,3 +110,21 @@ class Huber(Loss):
 
     def curvature(self, eta: Array, y: Array | float) -> Array:
         return (np.abs(y - eta) <= self.delta).astype(float)
+
+    def blurred_score(self, eta: Array, y: float, doubt: Array) -> Array:
+        """Averaged over a normal η, or noise would decide which records lie past the corners."""
+        from scipy.special import ndtr
+
+        sd = np.maximum(HUBER_REACH * doubt, 1e-12)
+
+        def ramp(at: Array) -> Array:
+            """E max(at + sd·Z, 0)."""
+            return at * ndtr(at / sd) + sd * np.exp(-((at / sd) ** 2) / 2) / math.sqrt(2 * math.pi)
+
+        return ramp(y - eta + self.delta) - ramp(y - eta - self.delta) - self.delta
+
+    def slope(self, eta: Array, y: float, doubt: Array) -> Array:
+        from scipy.special import ndtr
+
+        sd = np.maximum(HUBER_REACH * doubt, 1e-12)
+        return ndtr((y - eta + self.delta) / sd) - ndtr((y - eta - self.delta) / sd)

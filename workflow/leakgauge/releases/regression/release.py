@@ -80,7 +80,7 @@ class Regression(Release):
             "huber": Huber(self.huber_delta or HUBER_DELTA),
         }
         return SmoothEstimates(
-            models, losses[self.loss], public.prevalence, self._per_draw(public.columns is None)
+            models, losses[self.loss], public, self._per_draw(public.columns is None)
         )
 
     def _width(self, d: int) -> int:

@@ -106,7 +106,7 @@ class _Fit(SmoothEstimates):
     ) -> None:
         columns = design(public)
         models = _CompleteCases(columns, columns.shape[1], intercept, penalty)
-        super().__init__(models, loss, public.prevalence, not isinstance(loss, Squared))
+        super().__init__(models, loss, public, not isinstance(loss, Squared))
         self._design = design
 
     def predict(self, values: Array, others: Public) -> Array:
