@@ -93,6 +93,19 @@ class Poisson(Loss):
     def link(self, mean: float) -> float:
         return math.log(mean)
 
+    def blurred_score(self, eta: Array, y: float, doubt: Array) -> Array:
+        bend = np.minimum(eta, self._straight_from(eta, doubt))
+        return y - self.curvature(bend, y) * (1 + eta - bend)
+
+    def slope(self, eta: Array, y: float, doubt: Array) -> Array:
+        steepest = self.curvature(self._straight_from(eta, doubt), y)
+        return np.minimum(super().slope(eta, y, doubt), steepest)
+
+    @staticmethod
+    def _straight_from(eta: Array, doubt: Array) -> Array:
+        """A mean above 1 is seldom true, so exp goes on as a line where noise can explain one."""
+        return np.maximum(eta - 2 * REACH * doubt, 0)
+
 
 class Huber(Loss):
     canonical = False
