@@ -8,6 +8,7 @@ import pytest
 import statsmodels.api as sm
 from scipy.optimize import minimize
 from scipy.special import huber
+from scipy.stats import norm
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LogisticRegression
 
@@ -15,6 +16,9 @@ from examples import STREAM, dense, joint, mechanism_of, published, sampled, sma
 from leakgauge.datasets import Data, Public
 from leakgauge.errors import LeakgaugeError
 from leakgauge.releases import Release
+from leakgauge.releases.regression.losses import HUBER_REACH, Huber, Squared
+from leakgauge.releases.regression.models import Models
+from leakgauge.releases.regression.shrinking import Shrinker
 from leakgauge.system import Status
 
 DATA = sampled("gaussian", n=150, d=5)
@@ -88,6 +92,27 @@ def test_huber_matches_scipy():
 
 
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("eta", [-0.4, 0.7, 1.1])
+def test_hubers_blurred_score_matches_quadrature(eta):
+    loss, doubt = Huber(0.25), np.array(0.1)
+    law = norm(eta, HUBER_REACH * doubt)
+    score = law.expect(lambda at: np.clip(1 - at, -0.25, 0.25))
+    assert loss.blurred_score(np.array(eta), 1.0, doubt) == pytest.approx(score, abs=1e-6)
+    assert loss.slope(np.array(eta), 1.0, doubt) == pytest.approx(law.cdf(1.25) - law.cdf(0.75))
+
+
+def test_shrinking_a_linear_model_gives_the_normal_posterior():
+    p, sd, squares = DATA.public.prevalence, 0.05, (X**2).sum(axis=0)
+    noisy = np.linspace(-0.2, 0.2, X.shape[1])
+    shrinker = Shrinker(Models(X, 1, False, 0.0), Squared(), DATA.public)
+    theta, doubt = shrinker.shrink(noisy[:, None, None], sd, 1)
+
+    mean, precision = p * X.sum(axis=0) / squares, squares / (p * (1 - p))
+    variance = 1 / (precision + sd**-2)
+    np.testing.assert_allclose(theta.ravel(), variance * (precision * mean + noisy / sd**2))
+    np.testing.assert_allclose(doubt[..., 0].T, np.abs(X) * np.sqrt(variance))
+
+
 def test_the_median_matches_statsmodels():
     data = Data(Public(X + 1.5, 0.5), X[:, 0] + X[:, 1] > -0.7)
     points, y = data.public.matrix, data.secret * 1.0
