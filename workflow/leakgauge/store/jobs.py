@@ -1,5 +1,7 @@
 """A job's written orders. They are its snapshot of the study: no job reads the study file."""
 
+import atexit
+import gc
 import hashlib
 import json
 import sys
@@ -84,6 +86,8 @@ def file_hash(path: Path) -> str:
 @contextmanager
 def current_job() -> Iterator[Job]:
     """The job named on the command line."""
+    # Python's last garbage collection would take a tenth of a short job.
+    atexit.register(gc.freeze)
     with one_line_errors():
         job = Job.load(*sys.argv[1:3])
     with one_line_errors(job.label):
