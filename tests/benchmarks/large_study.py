@@ -41,8 +41,6 @@ trials:
 
 def numerical_work(jobs):
     """The seconds spent, and the errors made in all trials."""
-    for library in ("scipy.linalg", "scipy.optimize", "scipy.special", "scipy.spatial"):
-        importlib.import_module(library)
     start, made, wrong = time.perf_counter(), {}, 0
     for job in jobs:
         given = job.settings
@@ -81,6 +79,9 @@ with tempfile.TemporaryDirectory() as scratch:
     planning = fastest(folder, "leakgauge", "run", "study.yaml", "-n")
     whole = run_study(folder, STUDY, "--cores", "1")
     rerun = fastest(folder, "leakgauge", "run", "study.yaml")
+    # A limit binds only libraries that are loaded, and SciPy has a BLAS of its own.
+    for library in ("scipy.linalg", "scipy.optimize", "scipy.special", "scipy.spatial"):
+        importlib.import_module(library)
     with threadpool_limits(1):
         inside, wrong = numerical_work(jobs[:-4])
     trials = pd.read_parquet(folder / "results/large/tables/trials.parquet", columns=["hamming"])
