@@ -28,8 +28,8 @@ class Estimates(Query):
 
     def __init__(self, models: Models, prevalence: float, slope: float, cut: float) -> None:
         self.models, self.prevalence, self._cut = models, prevalence, cut
-        self.inverse_slope = models.inverse_hessian(slope)
-        super().__init__(ExplicitMatrix((self.inverse_slope @ models.design.mT)[models.present]))
+        rows = models.inverse_hessian(slope) @ models.design.mT
+        super().__init__(ExplicitMatrix(rows[models.present]))
 
     @abstractmethod
     def fit(self, secret: Array) -> tuple[Array, Status]: ...
@@ -61,14 +61,21 @@ class SmoothEstimates(Estimates):
         """Expand the score about the likeliest θ. About a very noisy θ it would mislead."""
         if self.linear:
             return super().read(values, sd)
-        models, sides = self.models, []
-        for noisy in np.split(models.unpack(values), values.shape[1], axis=2):
-            theta, doubt = self._shrinker.shrink(noisy, sd, SHRINKING_STEPS if self.per_draw else 1)
-            inverse, matrix = self._slopes(theta, doubt) if self.per_draw else self._shared_slopes
-            known = models.design.mT @ self.loss.blurred_score(models.design @ theta, 0.0, doubt)
-            side = inverse @ (models.penalty[:, None] * theta - known) + noisy - theta
-            sides.append(side[models.present])
+        draws = np.split(self.models.unpack(values), values.shape[1], axis=2)
+        if self.per_draw:
+            (noisy,) = draws
+            theta, doubt = self._shrinker.shrink(noisy, sd, SHRINKING_STEPS)
+            inverse, matrix = self._slopes(theta, doubt)
+            sides = [self._side(noisy, theta, doubt, inverse)]
+        else:
+            inverse, matrix = self._shared_slopes
+            sides = [self._side(one, *self._shrinker.shrink(one, sd, 1), inverse) for one in draws]
         return LinearSystem(matrix, np.hstack(sides), NoiseLaw(sd))
+
+    def _side(self, noisy: Array, theta: Array, doubt: Array, inverse: Array) -> Array:
+        models = self.models
+        known = models.design.mT @ self.loss.blurred_score(models.design @ theta, 0.0, doubt)
+        return (inverse @ (models.penalty[:, None] * theta - known) + noisy - theta)[models.present]
 
     @cached_property
     def _shrinker(self) -> Shrinker:
