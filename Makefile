@@ -27,7 +27,7 @@ bench bench-slow: .venv/.test
 	@for name in $(BENCHMARKS); do PYTHONPATH=tests $(BIN)/python tests/benchmarks/$$name.py || exit 1; done
 
 schema: .venv/.run
-	$(BIN)/python -m leakgauge.study.schema > config/study.schema.json
+	$(BIN)/python -m leakgauge.pipeline.study.schema > config/study.schema.json
 
 .venv/.run: workflow/requirements.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "leakgauge needs Python 3.11 or later. Name one, as in: make PYTHON=python3.12 run")'

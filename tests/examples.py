@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from leakgauge.datasets import Column, Data, Dataset, Public
-from leakgauge.datasets.encoding import encode
-from leakgauge.noise import Noise
-from leakgauge.releases import Release
-from leakgauge.seeds import Stream
+from leakgauge.core import Stream
+from leakgauge.methods.datasets import Column, Data, Dataset, Public
+from leakgauge.methods.datasets.encoding import encode
+from leakgauge.methods.noise import Noise
+from leakgauge.methods.releases import Release
 
 STREAM = Stream.of("tests")
 RIDGE = {"kind": "kernel_ridge", "kernel": {"kind": "gaussian", "a": 0.2}, "ridge": 0.5}

@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from leakgauge.store.parquet import Results
-from leakgauge.tables import schema
+from leakgauge.pipeline.jobs.parquet import Results
+from leakgauge.pipeline.tables import schema
 
 READING = {
     "source": {"format": "dataframe"},

@@ -10,10 +10,10 @@ from unittest.mock import patch
 
 import pandas as pd
 
-from leakgauge.store.fingerprint import script_path
-from leakgauge.store.shards import load_files
-from leakgauge.study.config import read_study
-from leakgauge.study.plan import make_plan
+from leakgauge.pipeline.jobs.fingerprint import script_path
+from leakgauge.pipeline.jobs.shards import load_files
+from leakgauge.pipeline.study.config import read_study
+from leakgauge.pipeline.study.plan import make_plan
 
 ROOT = Path(__file__).resolve().parents[1]
 TABLES = ("spectra", "trials", "summary", "thresholds", "exponents", "records")

@@ -17,8 +17,8 @@ STRIP = 250
 
 
 def measure(points, memory):
-    from leakgauge.kernels import Polynomial
-    from leakgauge.spectra import spectral_norm
+    from leakgauge.methods.kernels import Polynomial
+    from leakgauge.methods.spectra import spectral_norm
 
     start = time.perf_counter()
     norm = spectral_norm(Polynomial(a=1, b=1, p=4), points, os.cpu_count(), memory)

@@ -15,13 +15,13 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 from whole_runs import run_study, timed
 
-from leakgauge.attacks import Attack
-from leakgauge.datasets import Dataset
-from leakgauge.study.launch import JOB_ENVIRONMENT
-from leakgauge.trials.assessment import Assessor
-from leakgauge.trials.attacking import run_trials
-from leakgauge.trials.replicates import draw_replicates, unpack_replicates
-from leakgauge.trials.sweep import Sweep
+from leakgauge.methods.attacks import Attack
+from leakgauge.methods.datasets import Dataset
+from leakgauge.pipeline.study.launch import JOB_ENVIRONMENT
+from leakgauge.pipeline.trials.assessment import Assessor
+from leakgauge.pipeline.trials.attacking import run_trials
+from leakgauge.pipeline.trials.replicates import draw_replicates, unpack_replicates
+from leakgauge.pipeline.trials.sweep import Sweep
 from studies import plan
 
 STUDY = """

@@ -11,9 +11,9 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import linprog
 
-from leakgauge.attacks.decoding import BoxLpDecoding
-from leakgauge.datasets import Public
-from leakgauge.system import ExplicitMatrix, LinearSystem, NoiseLaw
+from leakgauge.core import ExplicitMatrix, LinearSystem, NoiseLaw
+from leakgauge.methods.attacks.decoding import BoxLpDecoding
+from leakgauge.methods.datasets import Public
 
 N, M, DRAWS, NOISE = 300, 1200, 100, 4.0
 

@@ -10,14 +10,14 @@ from pathlib import Path
 
 import numpy as np
 
-from leakgauge.attacks.least_squares import LeastSquares
-from leakgauge.attacks.posterior import Posterior
-from leakgauge.datasets import Public
-from leakgauge.datasets.table import Table
-from leakgauge.kernels import Gaussian
-from leakgauge.noise import GaussianNoise
-from leakgauge.releases.mechanism import falling_range
-from leakgauge.system import InverseMatrix, LinearSystem, NoiseLaw
+from leakgauge.core import InverseMatrix, LinearSystem, NoiseLaw
+from leakgauge.methods.attacks.least_squares import LeastSquares
+from leakgauge.methods.attacks.posterior import Posterior
+from leakgauge.methods.datasets import Public
+from leakgauge.methods.datasets.real import Table
+from leakgauge.methods.kernels import Gaussian
+from leakgauge.methods.noise import GaussianNoise
+from leakgauge.methods.releases.mechanism import falling_range
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from shared_data import FOLDER

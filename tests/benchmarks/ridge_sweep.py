@@ -6,13 +6,13 @@ import numpy as np
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics.pairwise import rbf_kernel
 
-from leakgauge.attacks import Attack
-from leakgauge.datasets import Dataset
-from leakgauge.seeds import Stream
-from leakgauge.trials.assessment import Assessor
-from leakgauge.trials.attacking import run_trials
-from leakgauge.trials.replicates import Replicate
-from leakgauge.trials.sweep import Sweep
+from leakgauge.core import Stream
+from leakgauge.methods.attacks import Attack
+from leakgauge.methods.datasets import Dataset
+from leakgauge.pipeline.trials.assessment import Assessor
+from leakgauge.pipeline.trials.attacking import run_trials
+from leakgauge.pipeline.trials.replicates import Replicate
+from leakgauge.pipeline.trials.sweep import Sweep
 
 N, D, DRAWS = 2000, 100, 100
 RIDGES, SCALES = (0.01, 0.1, 1, 10), np.geomspace(0.01, 1, 25)

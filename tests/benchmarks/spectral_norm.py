@@ -36,8 +36,8 @@ def baseline(settings, points):
 
 
 def tiled(settings, points):
-    from leakgauge.kernels import Kernel
-    from leakgauge.spectra import spectral_norm
+    from leakgauge.methods.kernels import Kernel
+    from leakgauge.methods.spectra import spectral_norm
 
     return spectral_norm(Kernel.model_validate(settings), points, os.cpu_count())
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from examples import RIDGE, STREAM, dense, mechanism_of, published, sampled
-from leakgauge.attacks import Attack
-from leakgauge.noise import Noise
-from leakgauge.trials.attacking import attack_scales
+from leakgauge.methods.attacks import Attack
+from leakgauge.methods.noise import Noise
+from leakgauge.pipeline.trials.attacking import attack_scales
 
 DATA = sampled("gaussian", n=200)
 ON_OUTPUT = [kind for kind, law in Noise.kinds().items() if not law.on_secret]

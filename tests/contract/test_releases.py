@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from examples import RELEASES, STREAM, dense, example, mechanism_of, published
-from leakgauge.attacks import Attack
-from leakgauge.releases import Release
-from leakgauge.study.fields import field_types
-from leakgauge.trials.attacking import attack_scales
+from leakgauge.methods.attacks import Attack
+from leakgauge.methods.releases import Release
+from leakgauge.pipeline.study.fields import field_types
+from leakgauge.pipeline.trials.attacking import attack_scales
 
 every_release = pytest.mark.parametrize("name", RELEASES)
 

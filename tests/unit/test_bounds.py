@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from scipy import integrate, stats
 
-from leakgauge.bounds.ceiling import ceiling, ceiling_threshold
-from leakgauge.bounds.kernel_paper import norm_bounds
-from leakgauge.bounds.privacy import Guarantee, gaussian_epsilon
-from leakgauge.datasets import Dataset
-from leakgauge.kernels import Gaussian, Polynomial
+from leakgauge.methods.bounds.ceiling import ceiling, ceiling_threshold
+from leakgauge.methods.bounds.kernel_paper import norm_bounds
+from leakgauge.methods.bounds.privacy import Guarantee, gaussian_epsilon
+from leakgauge.methods.datasets import Dataset
+from leakgauge.methods.kernels import Gaussian, Polynomial
 
 
 @pytest.mark.parametrize(("epsilon", "sd"), [(0.1, 30.749566), (1, 3.730632), (10, 0.499889)])

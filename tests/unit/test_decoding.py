@@ -8,17 +8,17 @@ from scipy import sparse
 from scipy.optimize import linprog, lsq_linear
 from sklearn.datasets import load_breast_cancer
 
-from leakgauge.attacks.decoding import (
+from leakgauge.core import ExplicitMatrix, InverseMatrix, LinearSystem, NoiseLaw, Status
+from leakgauge.methods.attacks.decoding import (
     BoxLeastSquares,
     BoxLpDecoding,
     LpDecoding,
     interior_point,
     kinds,
 )
-from leakgauge.attacks.least_squares import LeastSquares
-from leakgauge.datasets import Public
-from leakgauge.kernels import Gaussian, Polynomial
-from leakgauge.system import ExplicitMatrix, InverseMatrix, LinearSystem, NoiseLaw, Status
+from leakgauge.methods.attacks.least_squares import LeastSquares
+from leakgauge.methods.datasets import Public
+from leakgauge.methods.kernels import Gaussian, Polynomial
 
 ATTACKS = [LpDecoding(), BoxLpDecoding(), BoxLeastSquares()]
 each_attack = pytest.mark.parametrize("attack", ATTACKS, ids=lambda attack: attack.kind)

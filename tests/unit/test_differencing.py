@@ -5,9 +5,9 @@ from scipy.optimize import Bounds, LinearConstraint, milp
 from scipy.sparse import csr_array
 
 from examples import STREAM, mechanism_of, small_table
-from leakgauge.attacks import Attack
-from leakgauge.system.differencing import implied_groups
-from leakgauge.trials.attacking import attack_scales
+from leakgauge.methods.attacks import Attack
+from leakgauge.methods.bounds.differencing import implied_groups
+from leakgauge.pipeline.trials.attacking import attack_scales
 
 
 def forced_one_by_one(rows, least, most):

@@ -13,13 +13,11 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LogisticRegression
 
 from examples import STREAM, dense, joint, mechanism_of, published, sampled, small_table
-from leakgauge.datasets import Data, Public
-from leakgauge.errors import LeakgaugeError
-from leakgauge.releases import Release
-from leakgauge.releases.regression.losses import HUBER_REACH, Huber, Squared
-from leakgauge.releases.regression.models import Models
-from leakgauge.releases.regression.shrinking import Shrinker
-from leakgauge.system import Status
+from leakgauge.core import LeakgaugeError, Status
+from leakgauge.methods.datasets import Data, Public
+from leakgauge.methods.releases import Release
+from leakgauge.methods.releases.regression.losses import HUBER_REACH, Huber, Squared
+from leakgauge.methods.releases.regression.models import Models, Shrinker
 
 DATA = sampled("gaussian", n=150, d=5)
 X, Y = DATA.public.matrix, DATA.secret * 1.0
@@ -136,7 +134,7 @@ def test_separation_gets_a_status_and_a_penalty_cures_it(loss):
 
 
 def test_a_fit_that_runs_out_of_steps_gets_a_status(monkeypatch):
-    monkeypatch.setattr("leakgauge.releases.regression.models.NEWTON_STEPS", 2)
+    monkeypatch.setattr("leakgauge.methods.releases.regression.models.NEWTON_STEPS", 2)
     answers = published(mechanism_of(WHOLE | {"loss": "logistic"}, DATA), DATA.secret)
     assert answers.status.item() == Status.FIT_NOT_CONVERGED
 

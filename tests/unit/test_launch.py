@@ -1,6 +1,6 @@
 from types import SimpleNamespace
 
-from leakgauge.study.launch import Launch
+from leakgauge.pipeline.study.launch import Launch
 from studies import plan
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array
 
-from leakgauge.system import ExplicitMatrix, InverseMatrix
+from leakgauge.core import ExplicitMatrix, InverseMatrix
 
 
 @pytest.mark.parametrize("store", [np.array, csr_array])

@@ -8,14 +8,14 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 
-from leakgauge.plots import files, looks, plot_files
-from leakgauge.plots.choosing import charts_of
-from leakgauge.plots.drawing import draw
-from leakgauge.plots.grouping import MOST_CURVES, MOST_PANELS, Request
-from leakgauge.plots.lettering import printable
-from leakgauge.plots.scales import Scale
-from leakgauge.store.parquet import Results
-from leakgauge.tables import schema
+from leakgauge.pipeline.jobs.parquet import Results
+from leakgauge.pipeline.tables import schema
+from leakgauge.reports.plots import files, looks, plot_files
+from leakgauge.reports.plots.choosing import charts_of
+from leakgauge.reports.plots.drawing import draw
+from leakgauge.reports.plots.grouping import MOST_CURVES, MOST_PANELS, Request
+from leakgauge.reports.plots.lettering import printable
+from leakgauge.reports.plots.scales import Scale
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
 

@@ -8,13 +8,12 @@ from scipy import sparse
 from scipy.special import expit, logit, softmax
 from scipy.stats import norm
 
-from leakgauge.attacks.least_squares import LeastSquares
-from leakgauge.attacks.posterior import Posterior
-from leakgauge.datasets import Public
-from leakgauge.datasets.breast_cancer import BreastCancer
-from leakgauge.datasets.table import Table
-from leakgauge.kernels import Gaussian, Polynomial
-from leakgauge.system import ExplicitMatrix, InverseMatrix, LinearSystem, NoiseLaw, Status
+from leakgauge.core import ExplicitMatrix, InverseMatrix, LinearSystem, NoiseLaw, Status
+from leakgauge.methods.attacks.least_squares import LeastSquares
+from leakgauge.methods.attacks.posterior import Posterior
+from leakgauge.methods.datasets import Public
+from leakgauge.methods.datasets.real import BreastCancer, Table
+from leakgauge.methods.kernels import Gaussian, Polynomial
 from shared_data import shared_table
 
 

@@ -8,9 +8,9 @@ import pytest
 from scipy import sparse
 from scipy.special import expit
 
-from leakgauge.attacks.posterior import Posterior
-from leakgauge.datasets import Public
-from leakgauge.system import ExplicitMatrix, LinearSystem, NoiseLaw, Size, Status
+from leakgauge.core import ExplicitMatrix, LinearSystem, NoiseLaw, Size, Status
+from leakgauge.methods.attacks.posterior import Posterior
+from leakgauge.methods.datasets import Public
 
 
 def population(n, columns, levels, draws, slope=0.0):

@@ -10,22 +10,21 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
-from leakgauge.attacks import Attack
-from leakgauge.audit.models import model_release
-from leakgauge.audit.releases import parse_release, planned_release
-from leakgauge.audit.request import Request
-from leakgauge.datasets.table import read_frame
-from leakgauge.errors import LeakgaugeError
-from leakgauge.noise import Noise
-from leakgauge.reading import Numbers, parse_number
-from leakgauge.releases import Release
-from leakgauge.releases.released.files import form_of
-from leakgauge.releases.released.publication import format_steps
-from leakgauge.seeds import Stream
-from leakgauge.study.budget import Budget
-from leakgauge.study.config import Limits
-from leakgauge.study.grid import Grid, resolve
-from leakgauge.trials.attacking import attack_scales
+from leakgauge.commands.audit.models import model_release
+from leakgauge.commands.audit.releases import parse_release, planned_release
+from leakgauge.commands.audit.request import Request
+from leakgauge.core import LeakgaugeError, Stream
+from leakgauge.files.outputs.numbers import form_of
+from leakgauge.files.tables import Numbers, parse_number
+from leakgauge.methods.attacks import Attack
+from leakgauge.methods.datasets.real import read_frame
+from leakgauge.methods.noise import Noise
+from leakgauge.methods.releases import Release
+from leakgauge.methods.releases.released.publication import format_steps
+from leakgauge.pipeline.study.budget import Budget
+from leakgauge.pipeline.study.config import Limits
+from leakgauge.pipeline.study.grid import Grid, resolve
+from leakgauge.pipeline.trials.attacking import attack_scales
 
 N = 120
 NUMBERS = ["age", "body mass", "visits"]

@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from leakgauge.datasets import Dataset, encoding
-from leakgauge.datasets.table import Table
-from leakgauge.errors import LeakgaugeError
-from leakgauge.reading import parse_number
+from leakgauge.core import LeakgaugeError
+from leakgauge.files.tables import parse_number
+from leakgauge.methods.datasets import Dataset, encoding
+from leakgauge.methods.datasets.real import Table
 
 
 @pytest.fixture
@@ -302,7 +302,7 @@ def test_bad_settings_are_refused_before_reading(bad):
 
 
 def test_importing_the_datasets_loads_no_heavy_library():
-    code = "import sys, leakgauge.datasets; print(*sys.modules)"
+    code = "import sys, leakgauge.methods.datasets; print(*sys.modules)"
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     )

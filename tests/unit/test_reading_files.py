@@ -11,9 +11,9 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from leakgauge.datasets.table import Table, read_frame
-from leakgauge.errors import LeakgaugeError
-from leakgauge.reading import FileOptions, files, parse_numbers, read_cells, workbook
+from leakgauge.core import LeakgaugeError
+from leakgauge.files.tables import FileOptions, files, parse_numbers, read_cells, workbook
+from leakgauge.methods.datasets.real import Table, read_frame
 
 CLEAN = """\
 age,weight,town,seen,ill

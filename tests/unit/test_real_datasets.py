@@ -6,10 +6,10 @@ from scipy.optimize import brentq
 from scipy.spatial.distance import cdist
 from scipy.special import ndtr
 
-from leakgauge.datasets import Dataset
-from leakgauge.datasets.table import Table
-from leakgauge.errors import LeakgaugeError
-from leakgauge.reading import Reading
+from leakgauge.core import LeakgaugeError
+from leakgauge.files.tables import Reading
+from leakgauge.methods.datasets import Dataset
+from leakgauge.methods.datasets.real import Table
 from shared_data import shared_table
 
 

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from leakgauge.scoring import Scorer
+from leakgauge.core.scoring import Scorer
 
 
 def score(secret, scores, prevalence=0.5, probabilities=True):

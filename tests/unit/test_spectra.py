@@ -5,10 +5,10 @@ import pytest
 from scipy.spatial.distance import cdist
 from sklearn.datasets import load_breast_cancer
 
-from leakgauge.datasets.sampled import HalfZero
-from leakgauge.errors import LeakgaugeError
-from leakgauge.kernels import Gaussian, Laplacian, Polynomial
-from leakgauge.spectra import kernel_spectrum, norms, spectral_norm, spectrum_cost
+from leakgauge.core import LeakgaugeError
+from leakgauge.methods.datasets.sampled import HalfZero
+from leakgauge.methods.kernels import Gaussian, Laplacian, Polynomial
+from leakgauge.methods.spectra import kernel_spectrum, norms, spectral_norm, spectrum_cost
 
 N = 600
 

@@ -10,10 +10,10 @@ import jsonschema
 import pytest
 import yaml
 
-from leakgauge.errors import LeakgaugeError
-from leakgauge.store.fingerprint import PACKAGE, SCRIPTS, source_files
-from leakgauge.study.config import read_study
-from leakgauge.study.schema import FAMILIES, study_schema
+from leakgauge.core import LeakgaugeError
+from leakgauge.pipeline.jobs.fingerprint import PACKAGE, SCRIPTS, source_files
+from leakgauge.pipeline.study.config import read_study
+from leakgauge.pipeline.study.schema import FAMILIES, study_schema
 from studies import ROOT, command, plan
 
 DATASET, KERNEL = "{kind: gaussian, n: 20, d: 3}", "{kind: gaussian, a: 1}"
@@ -240,11 +240,11 @@ def test_a_stages_hash_covers_all_that_it_imports(stage):
     ]
     covered = {".".join(f.with_suffix("").parts).removesuffix(".__init__") for f in inside}
     assert {name for module in covered for name in graph.find_upstream_modules(module)} <= covered
-    assert any(name.startswith("leakgauge.plots") for name in covered) == (stage == "plots")
+    assert any(name.startswith("leakgauge.reports.plots") for name in covered) == (stage == "plots")
 
 
 def test_planning_imports_no_heavy_library():
-    code = "import sys, leakgauge.study.launch; print(*sys.modules)"
+    code = "import sys, leakgauge.pipeline.study.launch; print(*sys.modules)"
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True
     ).stdout.split()

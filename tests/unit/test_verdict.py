@@ -2,7 +2,7 @@
 
 import pytest
 
-from leakgauge.verdict import Verdict, judge
+from leakgauge.reports.verdict import Verdict, judge
 from made_results import READING, cell, results_of
 
 RARE = {"majority": 0.98, "imputation": 0.98, "n": 5000}

@@ -15,12 +15,12 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.preprocessing import StandardScaler
 
 import leakgauge
-from leakgauge.audit import composing, running
-from leakgauge.cli import main
-from leakgauge.cli.audit import TABLE_FLAGS
-from leakgauge.reading import TableOptions
-from leakgauge.study.config import read_study
-from leakgauge.verdict import Verdict
+from leakgauge.commands.audit import composing, running
+from leakgauge.commands.cli import main
+from leakgauge.commands.cli.audit import TABLE_FLAGS
+from leakgauge.files.tables import TableOptions
+from leakgauge.pipeline.study.config import read_study
+from leakgauge.reports.verdict import Verdict
 from studies import command, read_tables
 
 SECRET = "<script>a</script> $x$"

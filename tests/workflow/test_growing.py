@@ -7,9 +7,9 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
-from leakgauge.errors import LeakgaugeError
-from leakgauge.store.jobs import file_hash
-from leakgauge.store.shards import load_arrays
+from leakgauge.core import LeakgaugeError
+from leakgauge.pipeline.jobs.jobs import file_hash
+from leakgauge.pipeline.jobs.shards import load_arrays
 from studies import TABLES, assert_same_tables, compute, plan, run_job, tables_of
 
 CELL = ["n", "kernel", "release_ridge", "attack", "noise_scale", "replicate", "draw"]

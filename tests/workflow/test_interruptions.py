@@ -11,10 +11,10 @@ from contextlib import chdir
 
 import pytest
 
-from leakgauge.store import publishing
-from leakgauge.store.failures import one_line_errors
-from leakgauge.store.layout import cache_folder, stamp_path
-from leakgauge.store.shards import save_files
+from leakgauge.pipeline.jobs import publishing
+from leakgauge.pipeline.jobs.failures import one_line_errors
+from leakgauge.pipeline.jobs.layout import cache_folder, stamp_path
+from leakgauge.pipeline.jobs.shards import save_files
 from studies import assert_same_tables, command, read_tables, shard_times, tables_of
 
 STUDY = """

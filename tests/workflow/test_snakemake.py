@@ -66,9 +66,9 @@ def test_a_checkout_reruns_exactly_what_changed(tmp_path):
     with zipfile.ZipFile(checkout / "snakemake.zip") as report:
         assert any(name.endswith("attacks.png") for name in report.namelist())
 
-    edit("plots/__init__.py")
+    edit("reports/plots/__init__.py")
     assert run()[0] == {"plots", "reports"}
-    edit("attacks/least_squares.py")
+    edit("methods/attacks/least_squares.py")
     assert run()[0] == {"trials", "tables", "plots", "reports"}
 
     (results / "tables" / "trials.parquet").write_bytes(b"PAR1")

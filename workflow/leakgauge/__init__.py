@@ -4,14 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from leakgauge.audit.api import audit_table
-    from leakgauge.errors import LeakgaugeError
-    from leakgauge.verdict import Verdict
+    from leakgauge.commands.audit.api import audit_table
+    from leakgauge.core import LeakgaugeError
+    from leakgauge.reports.verdict import Verdict
 
 __all__ = ["LeakgaugeError", "Verdict", "audit_table"]
 
 # Every job imports this file, so it loads nothing until a name is used.
-_HOMES = {"LeakgaugeError": "errors", "Verdict": "verdict", "audit_table": "audit.api"}
+_HOMES = {
+    "LeakgaugeError": "core",
+    "Verdict": "reports.verdict",
+    "audit_table": "commands.audit.api",
+}
 
 
 def __getattr__(name: str) -> Any:

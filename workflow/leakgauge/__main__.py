@@ -1,3 +1,3 @@
-from leakgauge.cli import main
+from leakgauge.commands.cli import main
 
 main()

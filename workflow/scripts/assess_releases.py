@@ -1,11 +1,11 @@
 """Find a sweep's noise scales, and the bounds and the utility at each."""
 
-from leakgauge.datasets import Dataset
-from leakgauge.store.inputs import load_replicates
-from leakgauge.store.jobs import current_job
-from leakgauge.store.shards import load_arrays, save_arrays
-from leakgauge.trials.assessment import Assessor
-from leakgauge.trials.sweep import Sweep
+from leakgauge.methods.datasets import Dataset
+from leakgauge.pipeline.jobs.inputs import load_replicates
+from leakgauge.pipeline.jobs.jobs import current_job
+from leakgauge.pipeline.jobs.shards import load_arrays, save_arrays
+from leakgauge.pipeline.trials.assessment import Assessor
+from leakgauge.pipeline.trials.sweep import Sweep
 
 with current_job() as job:
     sweep = Sweep.model_validate(job.settings["sweep"])

@@ -2,12 +2,12 @@
 
 import os
 
-from leakgauge.kernels import Kernel
-from leakgauge.releases import Release
-from leakgauge.store.inputs import load_replicates
-from leakgauge.store.jobs import current_job
-from leakgauge.store.shards import save_arrays
-from leakgauge.trials.spectra import measure_spectra
+from leakgauge.methods.kernels import Kernel
+from leakgauge.methods.releases import Release
+from leakgauge.pipeline.jobs.inputs import load_replicates
+from leakgauge.pipeline.jobs.jobs import current_job
+from leakgauge.pipeline.jobs.shards import save_arrays
+from leakgauge.pipeline.trials.spectra import measure_spectra
 
 with current_job() as job:
     subject = (

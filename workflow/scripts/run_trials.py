@@ -1,11 +1,11 @@
 """Release with noise and attack, for every cell of a sweep on a block of replicates."""
 
-from leakgauge.attacks import Attack
-from leakgauge.store.inputs import load_columns, load_replicates
-from leakgauge.store.jobs import current_job
-from leakgauge.store.shards import save_arrays
-from leakgauge.trials.attacking import run_trials
-from leakgauge.trials.sweep import Sweep
+from leakgauge.methods.attacks import Attack
+from leakgauge.pipeline.jobs.inputs import load_columns, load_replicates
+from leakgauge.pipeline.jobs.jobs import current_job
+from leakgauge.pipeline.jobs.shards import save_arrays
+from leakgauge.pipeline.trials.attacking import run_trials
+from leakgauge.pipeline.trials.sweep import Sweep
 
 with current_job() as job:
     sweep = Sweep.model_validate(job.settings["sweep"])

@@ -1,9 +1,9 @@
 """Draw a block of replicates, or read a real table."""
 
-from leakgauge.datasets import Dataset
-from leakgauge.store.jobs import current_job
-from leakgauge.store.shards import save_arrays
-from leakgauge.trials.replicates import draw_replicates
+from leakgauge.methods.datasets import Dataset
+from leakgauge.pipeline.jobs.jobs import current_job
+from leakgauge.pipeline.jobs.shards import save_arrays
+from leakgauge.pipeline.trials.replicates import draw_replicates
 
 with current_job() as job:
     dataset = Dataset.model_validate(job.settings["dataset"])

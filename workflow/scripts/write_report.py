@@ -1,10 +1,10 @@
 """Write the verdict and the self-contained report."""
 
-from leakgauge.report import render
-from leakgauge.store.jobs import current_job
-from leakgauge.store.parquet import Results
-from leakgauge.store.shards import load_files, save_files
-from leakgauge.verdict import judge
+from leakgauge.pipeline.jobs.jobs import current_job
+from leakgauge.pipeline.jobs.parquet import Results
+from leakgauge.pipeline.jobs.shards import load_files, save_files
+from leakgauge.reports.page import render
+from leakgauge.reports.verdict import judge
 
 with current_job() as job:
     results = Results.load(job.paths("tables")[0])

@@ -1,0 +1,178 @@
+"""The study that answers a request: each release as planned, and with other noise."""
+
+import math
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from leakgauge.commands.audit.releases import EXAMPLES, Tree, planned_release
+from leakgauge.commands.audit.request import Request
+from leakgauge.core import LeakgaugeError
+from leakgauge.files.tables import Reading
+from leakgauge.methods.noise import Noise
+from leakgauge.methods.releases import Release
+from leakgauge.pipeline.study.budget import Budget
+from leakgauge.pipeline.study.config import Limits, build_study
+from leakgauge.pipeline.study.grid import Grid, resolve
+from leakgauge.pipeline.study.plan import Plan, make_plan
+
+EPSILONS = (0.3, 1, 3, 10)
+EXAMPLE_MECHANISMS = ("gaussian", "randomized_response")
+MECHANISMS = ("gaussian", "laplace", "input_gaussian", "randomized_response")
+PLANNED_DRAWS, SWEEP_DRAWS = 20, 8
+# Estimated seconds on one core. What nobody asked for by name gets less patience.
+EXAMPLE_SECONDS, PLANNED_SECONDS = 180, 3600
+CHOICES = "Audit a sample with --sample N, or use fewer columns with --public"
+
+
+@dataclass
+class Composer:
+    request: Request
+    dataset: Tree
+    reading: Reading
+    notes: list[str] = field(default_factory=list)
+
+    def study(self) -> Tree:
+        request = self.request
+        if request.noise not in (None, "none") and not request.has_level:
+            self.notes.append(
+                "No --scale or --epsilon was given, so the release is judged without noise."
+            )
+        if request.release is None and request.released is None:
+            return self._whole(self._examples(), examples=True)
+        release = planned_release(request, self.reading)
+        if release["kind"] == "marginals" and not release.keys() & {"k", "column_sets"}:
+            choices = [release | choice for choice in EXAMPLES["counts"]]
+            if trials := self._first_that_runs("planned", "with_noise", choices, MECHANISMS):
+                return self._whole(trials)
+            raise LeakgaugeError(" ".join(self.notes))
+        trials = self._experiments("planned", "with_noise", release, MECHANISMS)
+        seconds = work_seconds(plan_of(self._whole(trials)))
+        if seconds > PLANNED_SECONDS and len(trials) > 1:
+            trials = {"planned": trials["planned"]}
+            self.notes.append(
+                "Only the planned release is attacked: finding the noise that it needs would take"
+                f" {duration(seconds)}. {CHOICES}."
+            )
+        return self._whole(trials)
+
+    def _examples(self) -> dict[str, Tree]:
+        chosen: dict[str, Tree] = {}
+        for name, choices in EXAMPLES.items():
+            chosen |= self._first_that_runs(name, f"{name}_with_noise", choices, EXAMPLE_MECHANISMS)
+        if not chosen:
+            raise LeakgaugeError(" ".join(self.notes))
+        return chosen
+
+    def _first_that_runs(
+        self, planned: str, swept: str, choices: list[Tree], mechanisms: tuple[str, ...]
+    ) -> dict[str, Tree]:
+        """The experiments of the first choice that can run. Each one passed over gets a note."""
+        for release in choices:
+            if release.get("k", 0) <= len(self.reading.names("public")):
+                experiments = self._experiments(planned, swept, release, mechanisms)
+                if not (obstacle := self._obstacle(release, experiments)):
+                    return experiments
+                self.notes.append(obstacle)
+        return {}
+
+    def _obstacle(self, release: Tree, experiments: dict[str, Tree]) -> str | None:
+        asked = [release["kind"], *(f"{k}={release[k]}" for k in ("k", "loss") if k in release)]
+        start = f"`--release {' '.join(asked)}` was not run"
+        try:
+            seconds = work_seconds(plan_of(self._whole(experiments)))
+        except LeakgaugeError as error:
+            # Any other error is about the request, and would stop every example alike.
+            if "limits.memory_gb" in str(error):
+                return f"{start}: it needs more memory than there is. {CHOICES}."
+            if "gives no guarantee" in str(error):
+                return f"{start}: this noise gives it no ε."
+            raise
+        if seconds <= EXAMPLE_SECONDS:
+            return None
+        return f"{start}: it needs {duration(seconds)}. Ask for it by name, or add --sample N."
+
+    def _whole(self, trials: dict[str, Tree], examples: bool = False) -> Tree:
+        request = self.request
+        verdict = {
+            "planned": [name for name in trials if not name.endswith("with_noise")],
+            "examples": examples or None,
+            "fail_above": request.fail_above,
+            "max_exposed": request.max_exposed,
+            "notes": self.notes or None,
+        }
+        return {"name": request.study_name, "seed": 0, "verdict": _given(verdict), "trials": trials}
+
+    def _experiments(
+        self, planned: str, swept: str, release: Tree, mechanisms: tuple[str, ...]
+    ) -> dict[str, Tree]:
+        request, joint = self.request, release["kind"] == "joint"
+        noise = _given({"scale": request.scale, "epsilon": request.epsilon})
+        # The parts of a joint release carry their own noise, which is then taken as it stands.
+        unstated = {"scale": 1} if joint and request.noise is None else {"kind": "none"}
+        noise = {"kind": request.noise or "gaussian"} | noise if noise else unstated
+        attacks = ["least_squares", "posterior"]
+        if request.noise == "outliers" or "suppress_below" in release:
+            attacks.append("box_lp_decoding")  # It ignores wild entries, and obeys limits exactly.
+        experiments = {planned: self._experiment(release, noise, attacks, PLANNED_DRAWS)}
+
+        if request.released:
+            release = release | {"simulate": True}
+        kinds = [k for k in dict.fromkeys(["gaussian", request.noise]) if k not in (None, "none")]
+        attacks = attacks[:2] if len(kinds) == 1 else attacks
+        sweeps = self._fitting(planned, release, [{"kind": k, "scale": "auto"} for k in kinds])
+        epsilons = sorted({*EPSILONS, request.epsilon or 1})
+        whole = release
+        if "suppress_below" in release:
+            whole = {key: value for key, value in release.items() if key != "suppress_below"}
+        private = self._fitting(planned, whole, [{"kind": k, "epsilon": 1} for k in mechanisms])
+        private = [law | {"epsilon": epsilons} for law in private]
+        if whole == release:
+            sweeps += private
+        elif private:
+            unsuppressed = self._experiment(whole, private, ["posterior"], SWEEP_DRAWS)
+            experiments[f"unsuppressed_{swept}"] = unsuppressed
+        if sweeps:
+            experiments[swept] = self._experiment(release, sweeps, attacks, SWEEP_DRAWS)
+        return experiments
+
+    def _experiment(self, release: Tree, noise: Any, attacks: list[str], draws: int) -> Tree:
+        parts = {"dataset": self.dataset, "release": release, "noise": noise}
+        return parts | {"attack": attacks, "draws": draws}
+
+    def _fitting(self, name: str, release: Tree, noises: list[Tree]) -> list[Tree]:
+        """The noises that can be applied to this release."""
+        grid, place = Grid(Path.cwd(), Budget(Limits())), ("trials", name)
+        sizes = {"n": self.reading.rows_used, "d": len(self.reading.names("public"))}
+        parts = [resolve(d, sizes).part for d in grid.expand(release, Release, (*place, "release"))]
+        fitting = []
+        for noise in noises:
+            law = resolve(grid.expand(noise, Noise, (*place, "noise"))[0], sizes).part
+            try:
+                for part in parts:
+                    part.check_noise(law)
+            except LeakgaugeError:
+                continue
+            fitting.append(noise)
+        return fitting
+
+
+def plan_of(study: Tree) -> Plan:
+    plan = make_plan(build_study(study), Path.cwd())
+    for inspection in plan.inspections:
+        inspection.save()  # Later plans then need not read the table again.
+    return plan
+
+
+def work_seconds(plan: Plan) -> float:
+    return sum(job.seconds for job in plan.jobs if job.stage in ("assessments", "trials"))
+
+
+def duration(seconds: float) -> str:
+    if seconds > 2 * 3600:
+        return f"an estimated {seconds / 3600:,.0f} hours on one core"
+    return f"an estimated {math.ceil(seconds / 60)} minutes on one core"
+
+
+def _given(settings: Tree) -> Tree:
+    return {key: value for key, value in settings.items() if value is not None}

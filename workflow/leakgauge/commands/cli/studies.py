@@ -1,0 +1,71 @@
+"""The commands that work on study files and on the results folder."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+STAGE_TITLES = {"assessments": "bounds", "reports": "report", "published": "publishing"}
+
+
+def add_commands(commands: Any) -> None:
+    run = commands.add_parser("run", help="run a study, and write results/ in this folder")
+    run.add_argument("study", type=Path, metavar="STUDY")
+    run.add_argument(
+        "options",
+        nargs=argparse.REMAINDER,
+        help="Snakemake's options, such as --cores 4 or --profile slurm",
+    )
+    run.set_defaults(command=_run)
+
+    plan = commands.add_parser("plan", help="check a study, and say what running it takes")
+    plan.add_argument("study", type=Path, metavar="STUDY")
+    plan.add_argument("--config", nargs="+", default=[], metavar="KEY=VALUE", help="change a key")
+    plan.set_defaults(command=_plan)
+
+    clean = commands.add_parser("clean", help="remove cached shards that no study in results/ uses")
+    clean.set_defaults(command=_clean)
+
+
+def _run(arguments: argparse.Namespace) -> int:
+    from leakgauge.pipeline.study.engine import run_workflow
+
+    return run_workflow(arguments.study, arguments.options)
+
+
+def _plan(arguments: argparse.Namespace) -> int:
+    from leakgauge.pipeline.study.config import read_study
+    from leakgauge.pipeline.study.loading import parse_overrides
+    from leakgauge.pipeline.study.plan import make_plan
+
+    study = read_study([arguments.study], parse_overrides(arguments.config))
+    plan = make_plan(study, arguments.study.resolve().parent)
+    waiting = [job for job in plan.jobs if not plan.is_done(job)]
+    print(f"Study {study.name}: about {plan.cells:,} cells and {plan.trials:,} trials.")
+    print(f"{'':12}{'jobs':>8}{'cached':>8}{'to run':>8}")
+    for stage in (*dict.fromkeys(job.stage for job in plan.jobs), "all"):
+        every, left = (
+            sum(stage in (j.stage, "all") for j in jobs) for jobs in (plan.jobs, waiting)
+        )
+        print(f"{STAGE_TITLES.get(stage, stage):12}{every:8,}{every - left:8,}{left:8,}")
+    memory = max((job.memory_mb for job in waiting), default=0) * 1e6
+    print(f"Memory: {_size(memory)} for the largest job, of {_size(plan.memory_limit)}.")
+    print(f"Disk: {_size(sum(job.disk_bytes for job in waiting))} more.")
+    print(f"Time: roughly {sum(job.seconds + 1 for job in waiting) / 60:,.1f} minutes on one core.")
+    for note in plan.notes:
+        print(f"Note: {note}")
+    return 0
+
+
+def _clean(arguments: argparse.Namespace) -> int:
+    from leakgauge.pipeline.jobs.cleaning import clean
+
+    shards, freed = clean()
+    print(f"Removed {shards:,} unused shard{'' if shards == 1 else 's'} and freed {_size(freed)}.")
+    return 0
+
+
+def _size(count: float) -> str:
+    for unit, size in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if count >= size:
+            return f"{count / size:.1f} {unit}"
+    return f"{count:.0f} bytes"

@@ -1,0 +1,156 @@
+"""The matrix A of a release, with the factorisations that all draws and scales share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+from leakgauge.core.arrays import Array
+
+EPSILON = float(np.finfo(float).eps)
+# A Gram matrix squares the condition number. Below this eigenvalue ratio it has lost too much.
+GRAM_RATIO = 1e-8
+
+
+@dataclass(frozen=True)
+class Svd:
+    """A = U diag(values) Vᵀ over the nonzero singular values, largest first.
+
+    One of U and V may be None. It is then applied through A, so a long matrix stays sparse.
+    """
+
+    matrix: Any
+    values: Array
+    left: Array | None
+    right: Array | None
+
+    def from_rows(self, b: Array) -> Array:
+        """Uᵀ b."""
+        if self.left is not None:
+            return self.left.T @ b
+        return self.from_records(self.matrix.T @ b) / self.values[:, None]
+
+    def to_rows(self, c: Array) -> Array:
+        """U c."""
+        if self.left is not None:
+            return self.left @ c
+        return self.matrix @ self.to_records(c / self.values[:, None])
+
+    def from_records(self, x: Array) -> Array:
+        """Vᵀ x."""
+        if self.right is not None:
+            return self.right.T @ x
+        return self.from_rows(self.matrix @ x) / self.values[:, None]
+
+    def to_records(self, c: Array) -> Array:
+        """V c."""
+        if self.right is not None:
+            return self.right @ c
+        return self.matrix.T @ self.to_rows(c / self.values[:, None])
+
+
+def decompose(matrix: Any) -> Svd:
+    """Factor through the smaller Gram matrix, or directly where that would lose digits."""
+    dense = isinstance(matrix, np.ndarray)
+    tall = matrix.shape[0] >= matrix.shape[1]
+    gram = matrix.T @ matrix if tall else matrix @ matrix.T
+    squares, vectors = np.linalg.eigh(gram if dense else gram.toarray())
+    largest = squares.max(initial=0.0)
+    if dense and squares.min(initial=largest) < GRAM_RATIO * largest:
+        return _decompose_directly(matrix)
+    keep = np.flatnonzero(squares > 10 * len(squares) * EPSILON * largest)[::-1]
+    values, vectors = np.sqrt(squares[keep]), vectors[:, keep]
+    return Svd(matrix, values, None, vectors) if tall else Svd(matrix, values, vectors, None)
+
+
+def _decompose_directly(matrix: Array) -> Svd:
+    from scipy.linalg import LinAlgError, svd
+
+    try:
+        left, values, right = svd(matrix, full_matrices=False)
+    except LinAlgError:  # The fast driver can fail on clusters of equal values.
+        left, values, right = svd(matrix, full_matrices=False, lapack_driver="gesvd")
+    keep = values > max(matrix.shape) * EPSILON * values[0]
+    return Svd(matrix, values[keep], left[:, keep], right[keep].T)
+
+
+T = TypeVar("T")
+
+
+class Matrix(ABC):
+    """An m × n matrix. Every operand has one column for each trial."""
+
+    def __init__(self, shape: tuple[int, int]) -> None:
+        self.shape = shape
+        self._remembered: dict[Hashable, Any] = {}
+
+    def remember(self, key: Hashable, build: Callable[[], T]) -> T:
+        """Build an attack's own factorisation once for this matrix."""
+        if key not in self._remembered:
+            self._remembered[key] = build()
+        return self._remembered[key]
+
+    @abstractmethod
+    def apply(self, x: Array) -> Array:
+        """A x."""
+
+    @abstractmethod
+    def explicit(self) -> Any:
+        """A as a NumPy array or a SciPy CSR array. Do not change it."""
+
+    @abstractmethod
+    def column_norms(self, order: int = 2) -> Array:
+        """‖A eᵢ‖ for each record, in ℓ₁ or ℓ₂."""
+
+    @cached_property
+    def svd(self) -> Svd:
+        return decompose(self.explicit())
+
+    @property
+    def rank(self) -> int:
+        return len(self.svd.values)
+
+    @property
+    def well_conditioned(self) -> bool:
+        """False where rounding error alone could change a bit."""
+        return True
+
+    def solve(self, b: Array) -> Array:
+        """A⁺ b."""
+        return self.svd.to_records(self.svd.from_rows(b) / self.svd.values[:, None])
+
+    def weakest_direction(self) -> tuple[float, Array]:
+        """The least nonzero singular value, and the unit vector of noise that A⁺ grows most."""
+        if self.rank == 0:
+            return 0.0, np.ones(self.shape[0])
+        last = np.eye(self.rank, 1, k=1 - self.rank)
+        return float(self.svd.values[-1]), self.svd.to_rows(last)[:, 0]
+
+    def row_space(self, b: Array) -> tuple["Matrix", Array]:
+        """The exact equations A y = b, restated with orthonormal rows."""
+        basis = self.remember(
+            "row space", lambda: ExplicitMatrix(self.svd.to_records(np.eye(self.rank)).T)
+        )
+        return basis, self.svd.from_rows(b) / self.svd.values[:, None]
+
+
+class ExplicitMatrix(Matrix):
+    """A matrix held as a NumPy array or a SciPy CSR array."""
+
+    def __init__(self, entries: Any) -> None:
+        super().__init__(entries.shape)
+        self._entries = entries
+
+    def apply(self, x: Array) -> Array:
+        return self._entries @ x
+
+    def explicit(self) -> Any:
+        return self._entries
+
+    def column_norms(self, order: int = 2) -> Array:
+        return self.remember(
+            ("norms", order), lambda: (abs(self._entries) ** order).sum(axis=0) ** (1 / order)
+        )

@@ -1,0 +1,68 @@
+"""The base of every kernel, dataset, release, noise and attack."""
+
+import importlib
+import pkgutil
+from collections.abc import Callable
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, model_validator
+
+from leakgauge.core.errors import suggest
+
+
+class Settings(BaseModel):
+    """Frozen, typed settings in which an unknown key is an error."""
+
+    # Deferring the validators keeps the start of every job short.
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    def settings(self) -> dict[str, Any]:
+        """Every field as plain JSON data, from which the same object can be rebuilt."""
+        return {name: _plain(getattr(self, name)) for name in type(self).model_fields}
+
+
+class Part(Settings):
+    """One variant of a family. A subclass that gives `kind` a default is found by itself."""
+
+    kind: str
+
+    @classmethod
+    def kinds(cls) -> dict[str, type[Self]]:
+        """The variants below this class, by kind."""
+        found: dict[str, type[Self]] = {}
+        for child in cls.__subclasses__():
+            found |= child.kinds()
+        field = cls.model_fields["kind"]
+        return found if field.is_required() else found | {field.default: cls}
+
+    @classmethod
+    def variant(cls, kind: object) -> type[Self]:
+        kinds = cls.kinds()
+        if not isinstance(kind, str) or kind not in kinds:
+            problem = "`kind` is missing" if kind is None else f"unknown kind {kind!r}"
+            raise ValueError(f"{problem}. {suggest(str(kind), kinds)}")
+        return kinds[kind]
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _choose_variant(cls, given: Any, validate: Callable[[Any], Self]) -> Self:
+        if not cls.model_fields["kind"].is_required() or isinstance(given, Part):
+            return validate(given)
+        fields = given if isinstance(given, dict) else {"kind": given}
+        return cls.variant(fields.get("kind")).model_validate(fields)
+
+
+def load_variants(package: str) -> None:
+    """Import each module of a family's package, so that a new file needs no registration."""
+    for module in pkgutil.iter_modules(importlib.import_module(package).__path__):
+        importlib.import_module(f"{package}.{module.name}")
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Settings):
+        return value.settings()
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, tuple | list):
+        return [_plain(item) for item in value]
+    return value if value is None or isinstance(value, str | int | float) else str(value)

@@ -1,0 +1,1 @@
+"""A user's table in, and outputs in and out."""

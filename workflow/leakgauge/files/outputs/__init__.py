@@ -1,0 +1,1 @@
+"""Published numbers, in the layouts in which people save them."""

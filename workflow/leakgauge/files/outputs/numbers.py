@@ -1,0 +1,96 @@
+"""The layouts in which people save released numbers."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from leakgauge.core import Array, LeakgaugeError
+from leakgauge.files.tables import (
+    Cells,
+    FileOptions,
+    Numbers,
+    TextColumn,
+    about,
+    canonical,
+    is_number,
+    parse_numbers,
+    read_cells,
+)
+
+ESTIMATE_NAMES = ("estimate", "coef", "coef.", "coefficient", "coefficients", "dual_coef_", "value")
+COUNT_NAMES = ("count", "n", "freq", "size")
+
+
+def form_of(path: Path) -> str:
+    """The kind of release that a file looks like."""
+    table = read_cells(path, header_optional=True)
+    if named(table, COUNT_NAMES) and not named(table, ESTIMATE_NAMES):
+        return "marginals"
+    return "kernel_ridge" if all(map(_is_numeric, table.columns)) else "regression"
+
+
+def named(table: Cells, names: tuple[str, ...]) -> TextColumn | None:
+    """The column with the first of these names that any column has."""
+    columns = {canonical(column.name): column for column in table.columns}
+    return next((columns[name] for name in names if name in columns), None)
+
+
+def read_vector(path: Path, length: int) -> tuple[Numbers, Array]:
+    """One column, with or without a header and an index, or one row. Returns its rows too."""
+    try:
+        table = read_cells(path, header_optional=True)
+    except LeakgaugeError:
+        table = read_cells(path, FileOptions(header=False))
+    with about(path.name):
+        column = named(table, ESTIMATE_NAMES) or table.columns[-1]
+        if len(table.rows) == 1:
+            cells = [other.cells[0] for other in table.columns]
+            stored = frozenset().union(*(other.stored for other in table.columns))
+            column = TextColumn(column.name, cells, table.rows.repeat(len(cells)), stored)
+        elif len(table.columns) > 2 and not named(table, ESTIMATE_NAMES):
+            raise LeakgaugeError(
+                "it has several columns. Name the coefficients' one `estimate` or, for counts, give"
+                " each cell a row and name that column `count`."
+            )
+        elif len(column.cells) == length + 1 and column.cells[0] == "0":
+            column = column.take(np.arange(1, length + 1))  # pandas names a lone column 0.
+        numbers = _numbers(table, column)
+        if len(numbers.values) != length:
+            raise LeakgaugeError(
+                f"it has {len(numbers.values):,} coefficients, but {length:,} rows of the table are"
+                " used. There must be one for each row, in the table's order. Say which rows the"
+                " model was fitted on with --rows."
+            )
+        if np.isnan(numbers.values).any():
+            row = column.rows[np.isnan(numbers.values)][0]
+            raise LeakgaugeError(f"row {row} has no coefficient. Fill it in.")
+    return numbers, column.rows
+
+
+def read_terms(path: Path) -> tuple[TextColumn, Numbers]:
+    """Terms and their estimates. A term with none, as R prints an aliased one, was not fitted."""
+    table = read_cells(path, header_optional=True)
+    with about(path.name):
+        texts = [column for column in table.columns if not _is_numeric(column)]
+        terms = named(table, ("term",)) or next(iter(texts), None)
+        estimates = named(table, ESTIMATE_NAMES)
+        if estimates is None and len(table.columns) == 2:
+            estimates = table.columns[1]
+        if terms is None or estimates is None or terms is estimates:
+            raise LeakgaugeError("a regression needs the columns `term` and `estimate`. Add them.")
+        # pandas heads a Series with an empty name and 0.
+        fitted = ~np.isnan(_numbers(table, estimates).values) & (np.array(terms.cells) != "")
+        if not fitted.any():
+            raise LeakgaugeError("it has no estimate. Fill in the column `estimate`.")
+        return terms.take(fitted), _numbers(table, estimates.take(fitted))
+
+
+def _is_numeric(column: TextColumn) -> bool:
+    return all(map(is_number, column.present))
+
+
+def _numbers(table: Cells, column: TextColumn) -> Numbers:
+    """A coefficient such as 1.234 is no thousand, though a table's cell might be."""
+    decimal = "," if any("," in cell for cell in column.counts) else "."
+    return parse_numbers(replace(table, options=FileOptions(decimal=decimal)), column)

@@ -1,0 +1,157 @@
+"""Text as a grid of cells: its separator and its quotes."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from functools import cache
+from itertools import islice
+from typing import Any
+
+from leakgauge.core import LeakgaugeError
+from leakgauge.files.tables.cells import Grid
+from leakgauge.files.tables.decoding import GUESSED, decode
+from leakgauge.files.tables.labels import clean_cell
+from leakgauge.files.tables.numbers import is_number, parse_number
+from leakgauge.files.tables.options import FileOptions, option
+from leakgauge.files.tables.summary import Source
+
+_SEPARATORS = ",;\t| "
+_LINES_SAMPLED = 200
+_NO_SEPARATOR = "\x1f"
+"""Stands in for the separator of a file with one column."""
+
+
+def read_text(content: bytes, options: FileOptions) -> Grid:
+    text, encoding = decode(content, options.encoding)
+    lines = text.split("\n")
+    separator = options.separator
+    if declared := re.fullmatch(r'"?sep=(.)"?[,;\s]*', lines[0], re.IGNORECASE):
+        separator, lines[0] = separator or declared[1], ""
+    above = min((options.first_row or 1) - 1, len(lines))
+    lines[:above] = [""] * above
+    separator = separator or _find_separator(lines, options)
+    grid = Grid(Source(format="text", encoding=encoding, separator=separator))
+    if encoding == GUESSED and not options.encoding:
+        grid.warnings.append(
+            f"The file is not UTF-8 and was read as Windows-1252. If names look wrong, set "
+            f"{option('encoding')}."
+        )
+    tidy = cache(clean_cell)
+    for row, record in _records(lines, separator or _NO_SEPARATOR):
+        cells = list(map(tidy, record))
+        if any(cells):
+            grid.cells.append(cells)
+            grid.rows.append(row)
+    if options.header and len(grid.cells) > 1:
+        _align_header(grid, lines)
+    return grid
+
+
+def _reader(lines: Iterable[str], separator: str, **dialect: Any) -> Any:
+    if separator == " ":
+        lines = (line.replace("\t", " ").strip() for line in lines)
+    ended = (f"{line}\n" for line in lines)
+    return csv.reader(ended, delimiter=separator, skipinitialspace=True, **dialect)
+
+
+def _records(lines: list[str], separator: str) -> list[tuple[int, list[str]]]:
+    """Each record with its first line. Quotes are strict, since a stray one swallows rows."""
+    try:
+        return list(_strict_records(lines, separator))
+    except LeakgaugeError as error:
+        padding = re.compile(rf'"[ \xa0]+(?={re.escape(separator)}|$)')
+        unpadded = [padding.sub('"', line) for line in lines]
+        for escape in (None, "\\"):
+            try:
+                return list(_strict_records(unpadded, separator, escapechar=escape))
+            except LeakgaugeError:
+                continue
+        raise error
+
+
+def _strict_records(
+    lines: list[str], separator: str, **dialect: Any
+) -> Iterator[tuple[int, list[str]]]:
+    reader, row = _reader(lines, separator, strict=True, **dialect), 1
+    try:
+        for record in reader:
+            spanned = lines[row - 1 : reader.line_num]
+            # Lines that are each a whole row were joined by two stray quotes.
+            whole = (line.count(separator) == len(record) - 1 > 0 for line in spanned)
+            if len(spanned) > 1 and all(whole):
+                raise csv.Error
+            yield row, record
+            row = reader.line_num + 1
+    except csv.Error:
+        raise LeakgaugeError(
+            f"row {row} has a quotation mark that is not closed where its cell ends, or a cell "
+            f"of over {csv.field_size_limit():,} characters. Correct the row."
+        ) from None
+
+
+def _find_separator(lines: list[str], options: FileOptions) -> str | None:
+    """The separator that gives the most regular rows, or None for a single column."""
+    sample = list(islice((line for line in lines if line.strip()), _LINES_SAMPLED))
+    sample = [line for line in sample if not line.startswith("#")] or sample
+    if _is_one_column(sample, options):
+        return None
+    scores = {mark: score for mark in _SEPARATORS if (score := _score(sample, mark))}
+    if "\t" in scores:
+        scores.pop(" ", None)
+    best = [mark for mark, score in scores.items() if score == max(scores.values())]
+    if len(best) > 1 and " " in best and not any(re.search(r"\d,\d", line) for line in sample):
+        best.remove(" ")
+    if len(best) > 1:
+        raise LeakgaugeError(
+            f"its cells may be separated by {best[0]!r} or by {best[1]!r}. "
+            f"Set {option('separator')}."
+        )
+    return best[0] if best else None
+
+
+def _is_one_column(sample: list[str], options: FileOptions) -> bool:
+    """Whether the commas are the decimal marks of a single column of numbers."""
+    if not sample or options.decimal == ".":
+        return False
+    named = options.header and "," not in sample[0] and not is_number(sample[0].strip())
+    body = [line.strip() for line in sample[named:]]
+    if not all(parse_number(line, ",") and " " not in line for line in body):
+        return False
+    if named or options.decimal or not all("," in line for line in body):
+        return True
+    raise LeakgaugeError(
+        f"it may hold two columns, or one with decimal commas. Set {option('separator')} or "
+        f"{option('decimal')} to ','."
+    )
+
+
+def _score(sample: list[str], separator: str) -> float:
+    """The share of rows that have the usual width, times the share of cells that look whole."""
+    try:
+        records = list(_reader(sample, separator))
+    except csv.Error:
+        return 0
+    widths = [len(record) for record in records]
+    split = Counter(width for width in widths if width > 1)
+    if not split:
+        return 0
+    width, count = max(split.items(), key=lambda item: item[::-1])
+    # Titles do not count against a separator, but spaces have to earn their place.
+    rows = len(widths) - (0 if separator == " " else widths.index(width))
+    if split.total() < max(rows / 2 + 0.5, min(2, len(widths))):
+        return 0
+    cells = [cell.strip() for record in records if len(record) == width for cell in record][:2000]
+    others = re.compile(f'["{_SEPARATORS.replace(separator, "").strip(" ")}]')
+    whole = sum(not others.search(cell) or is_number(cell) for cell in cells)
+    return count / len(widths) * (whole + 1) / (len(cells) + 1)
+
+
+def _align_header(grid: Grid, lines: list[str]) -> None:
+    """R's write.table gives its row numbers no name, and NumPy's savetxt adds a # to the names."""
+    header, first = grid.cells[:2]
+    header_line, first_line = (lines[row - 1] for row in grid.rows[:2])
+    if 1 < len(header) == len(first) - 1 and header_line[0] == '"' and first_line[:3] == '"1"':
+        header.insert(0, "")
+    elif header[0] == "#" and len(header) == len(first) + 1 and all(map(is_number, first)):
+        del header[0]

@@ -1,0 +1,132 @@
+"""The options that say how to read a file, and which part of its table to use."""
+
+import re
+from typing import Any, Literal
+
+from pydantic import Field, field_validator
+
+from leakgauge.core import Settings
+
+SEPARATOR_NAMES = {"comma": ",", "semicolon": ";", "tab": "\t", "pipe": "|", "space": " "}
+
+
+def option(name: str) -> str:
+    """An option in both spellings, for a study file and for the command line."""
+    return f"`{name}` (--{name.replace('_', '-')})"
+
+
+NO_HEADER = "`header: false` (--no-header)"
+
+
+def row_ranges(text: str) -> list[tuple[int, int]]:
+    """The inclusive ranges in text such as "2-101,150"."""
+    ranges = []
+    for part in text.split(","):
+        match = re.fullmatch(r"\s*([0-9]{1,12})\s*(?:[-–]\s*([0-9]{1,12})\s*)?", part)
+        if not match or not 1 <= int(match[1]) <= int(match[2] or match[1]):
+            raise ValueError(f"{part.strip()!r} is not a row or a range. Write them as 2-101,150.")
+        ranges.append((int(match[1]), int(match[2] or match[1])))
+    return ranges
+
+
+class FileOptions(Settings):
+    """Each of these is found from the file, unless the file is ambiguous."""
+
+    header: bool = Field(
+        default=True,
+        description="Whether a row names the columns. If not, they are named 1, 2, ...",
+    )
+    first_row: int | None = Field(
+        default=None,
+        ge=1,
+        description="The row where the table starts: its header, or its first record if it has "
+        "no header. Rows above it are skipped.",
+    )
+    sheet: str | None = Field(
+        default=None, description="The sheet of a workbook, by name or from 1."
+    )
+    separator: str | None = Field(
+        default=None,
+        description="What separates the cells: one character, or comma, semicolon, tab, pipe "
+        "or space.",
+    )
+    decimal: Literal[".", ","] | None = Field(default=None, description="The decimal mark: . or ,")
+    encoding: str | None = Field(
+        default=None, description="The text encoding, such as utf-8 or cp1250."
+    )
+    date_order: Literal["dmy", "mdy", "ymd"] | None = Field(
+        default=None, description="The order of day, month and year in dates such as 01/02/03."
+    )
+
+    @field_validator("sheet", mode="before")
+    @classmethod
+    def _sheet_as_text(cls, given: Any) -> Any:
+        return _text(given)
+
+    @field_validator("separator")
+    @classmethod
+    def _one_character(cls, given: str | None) -> str | None:
+        if given is None:
+            return None
+        separator = (SEPARATOR_NAMES | {"\\t": "\t"}).get(given.lower(), given)
+        if len(separator) != 1 or separator in '"\r\n':
+            raise ValueError(f"give one character, or one of: {', '.join(SEPARATOR_NAMES)}.")
+        return separator
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, given: str | None) -> str | None:
+        try:
+            "a".encode(given or "utf-8")
+        except (LookupError, ValueError):
+            raise ValueError(f"unknown encoding {given!r}. Try utf-8, utf-16 or cp1252.") from None
+        return given
+
+
+class TableOptions(FileOptions):
+    secret: str = Field(description="The secret column.")
+    positive: tuple[str, ...] = Field(
+        default=(), description="The secret's values that count as 1, or a comparison such as >0."
+    )
+    public: tuple[str, ...] = Field(
+        default=(),
+        description="The columns that an attacker knows. By default, all but the secret, IDs "
+        "and free text.",
+    )
+    ignore: tuple[str, ...] = Field(default=(), description="Columns to leave out.")
+    categorical: tuple[str, ...] = Field(
+        default=(), description="Columns to read as labels, even if they hold numbers or dates."
+    )
+    standardize: bool = Field(default=True, description="Whether columns of numbers are z-scored.")
+    rows: str | None = Field(
+        default=None, description="Use only these rows, as numbered in the file, such as 2-101,150."
+    )
+    sample: int | None = Field(
+        default=None,
+        ge=2,
+        description="Use only this many rows, drawn at random with a fixed seed.",
+    )
+
+    @field_validator("secret", "rows", mode="before")
+    @classmethod
+    def _as_text(cls, given: Any) -> Any:
+        return _text(given)
+
+    @field_validator("positive", "public", "ignore", "categorical", mode="before")
+    @classmethod
+    def _as_texts(cls, given: Any) -> Any:
+        if given is None:
+            return ()
+        several = isinstance(given, list | tuple)
+        return tuple(_text(item) for item in (given if several else [given]))
+
+    @field_validator("rows")
+    @classmethod
+    def _valid_rows(cls, given: str | None) -> str | None:
+        if given is not None:
+            row_ranges(given)
+        return given
+
+
+def _text(value: Any) -> Any:
+    return str(value) if isinstance(value, int | float) else value

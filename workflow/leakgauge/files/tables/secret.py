@@ -1,0 +1,175 @@
+"""The secret column as bits."""
+
+import operator
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from leakgauge.core import Array, LeakgaugeError
+from leakgauge.files.tables.cells import Cells, TextColumn
+from leakgauge.files.tables.columns import TypedColumn, read_labels
+from leakgauge.files.tables.labels import canonical
+from leakgauge.files.tables.numbers import (
+    MARKS,
+    is_number,
+    number_text,
+    parse_number,
+    parse_numbers,
+)
+from leakgauge.files.tables.options import option
+
+_YES = {"1", "yes", "y", "true", "t", "positive", "pos", "+", "ja", "oui", "sí", "si"}
+_NO = {"0", "-1", "no", "n", "false", "f", "negative", "neg", "-", "nein", "non"}
+_UNSURE = {"unknown", "unk", "refused", "declined", "don't know", "not known", "not stated"}
+_COMPARISONS = {
+    ">=": operator.ge,
+    "≥": operator.ge,
+    "<=": operator.le,
+    "≤": operator.le,
+    "!=": operator.ne,
+    "==": operator.eq,
+    ">": operator.gt,
+    "<": operator.lt,
+    "=": operator.eq,
+}
+_COMPARISON = re.compile(f"({'|'.join(_COMPARISONS)}) ?(.+)")
+_MOST_LABELS_SHOWN = 10
+
+Rule = Literal["given", "conventional", "rarer"]
+
+
+@dataclass(frozen=True)
+class Secret:
+    column: TypedColumn
+    bits: Array
+    """False where the secret is missing."""
+    positive: tuple[str, ...]
+    rule: Rule
+    zero_values: int = 1
+    warnings: tuple[str, ...] = ()
+
+
+def read_secret(
+    table: Cells, text: TextColumn, positive: tuple[str, ...], categorical: bool = False
+) -> Secret:
+    if text.present and not categorical and all(map(is_number, text.present)):
+        numbers = parse_numbers(table, text)
+        column = TypedColumn("number", numbers.values, decimal=numbers.decimal)
+        texts = [number_text(value) for value in column.values.tolist()]
+        labels = np.array(["" if label == "nan" else label for label in texts], object)
+    else:
+        column = read_labels(table, text)
+        labels = np.array(column.levels, object)[column.values.astype(int)]
+    levels, counts = np.unique(labels[labels != ""], return_counts=True)
+    tally = dict(zip(levels.tolist(), counts.tolist(), strict=True))
+    if len(tally) < 2:
+        gaps = " An empty cell is missing, not 0: fill those in if they mean no." * ("" in labels)
+        raise LeakgaugeError(
+            f"the secret {text.name!r} is {'constant' if tally else 'empty'}, so there is nothing "
+            f"to rebuild. Choose another with {option('secret')}.{gaps}"
+        )
+    if not positive:
+        level, rule = _choose_positive(text, labels, tally)
+        spelling = level if column.type == "number" else text.cells[list(labels).index(level)]
+        return Secret(column, labels == level, (spelling,), rule, 1, column.warnings)
+    ones = {level for given in positive for level in _matching(text.name, given, tally)}
+    if len(ones) == len(tally):
+        raise LeakgaugeError(
+            f"{option('positive')} matches every row of {text.name!r}. Leave some values as 0."
+        )
+    if not categorical:
+        _check_strays(text, labels, tally, ones)
+    bits = np.array([label in ones for label in labels])
+    warnings = column.warnings + _doubts(text, labels, ones)
+    return Secret(column, bits, positive, "given", len(tally) - len(ones), warnings)
+
+
+def _choose_positive(text: TextColumn, labels: Array, tally: dict[str, int]) -> tuple[str, Rule]:
+    if len(tally) > 2:
+        rarest = min(tally, key=tally.__getitem__)
+        raise LeakgaugeError(
+            f"the secret {text.name!r} has {len(tally):,} values, of which the rarest is first in "
+            f"row {text.rows[np.argmax(labels == rarest)]}. Set {option('positive')} to the values "
+            f"that count as 1, or to a comparison such as '>0'.{_common_labels(tally)}"
+        )
+    # A 1 beside a 2, or an F beside an M, follows no convention.
+    yes, no = _YES & set(tally), _NO & set(tally)
+    if len(yes) == 1 and (no or yes <= {"yes", "true", "positive"}):
+        return yes.pop(), "conventional"
+    if len(no) == 1 and no <= {"0", "no", "false", "negative"}:
+        return (set(tally) - no).pop(), "conventional"
+    return min(sorted(tally, reverse=True), key=tally.__getitem__), "rarer"
+
+
+def _matching(name: str, given: str, tally: dict[str, int]) -> set[str]:
+    """The levels that one entry of `positive` names. A label such as >50K is no comparison."""
+    label = canonical(given)
+    comparison = _COMPARISON.fullmatch(label)
+    sign, bound = comparison.groups() if comparison else ("=", label)
+    literal = {label, f"{label}."} & set(tally)
+    bounds = {number.value for mark in MARKS if (number := parse_number(bound, mark))}
+    if point := "," not in bound and parse_number(bound):
+        bounds = {point.value}
+    if (literal and not comparison) or not bounds:
+        found = literal
+    elif len(bounds) > 1:
+        raise LeakgaugeError(
+            f"{given!r} in {option('positive')} is ambiguous. Leave out the comma."
+        )
+    else:
+        numbers = {level: number.value for level in tally if (number := parse_number(level))}
+        limit = bounds.pop()
+        found = {level for level, value in numbers.items() if _COMPARISONS[sign](value, limit)}
+        if comparison and len(numbers) < len(tally) and (found or not literal):
+            raise LeakgaugeError(
+                f"{given!r} is a comparison, but the secret {name!r} has values that are not "
+                f"numbers. List the values that count as 1 in {option('positive')}."
+                f"{_common_labels(tally)}"
+            )
+        found |= literal
+    if not found:
+        raise LeakgaugeError(
+            f"no row of the secret {name!r} matches {given!r}. Correct {option('positive')}."
+            f"{_common_labels(tally)}"
+        )
+    return found
+
+
+def _check_strays(text: TextColumn, labels: Array, tally: dict[str, int], ones: set[str]) -> None:
+    """A typo among numbers must not count as 0 merely because `positive` does not name it."""
+    strays = [level for level in tally if not is_number(level) and level not in ones]
+    numbers = sum(count for level, count in tally.items() if is_number(level))
+    if strays and len(tally) > 2 and 2 * numbers > sum(tally.values()):
+        raise LeakgaugeError(
+            f"{text.where(text.cells[list(labels).index(strays[0])])} is not a number, unlike "
+            f"most of the secret. Correct the cell or, if it is a label that counts as 0, add "
+            f"the column to {option('categorical')}."
+        )
+
+
+def _common_labels(tally: dict[str, int]) -> str:
+    """Names the levels, but never one that is a single record's value."""
+    common = [repr(level) for level, count in tally.items() if count > 1]
+    if not common or len(tally) > _MOST_LABELS_SHOWN:
+        return ""
+    return f" Its values {'are' if len(common) == len(tally) else 'include'} {', '.join(common)}."
+
+
+def _doubts(text: TextColumn, labels: Array, ones: set[str]) -> tuple[str, ...]:
+    """Warns of zeros that may be ones in another spelling, or may be missing."""
+    from difflib import get_close_matches
+
+    zeros = set(labels) - ones - {""}
+    words = [label for label in ones if not is_number(label)]
+    doubtful = zeros & _UNSURE | (zeros & _YES if words and ones & _YES else set())
+    if 1 < len(zeros) <= _MOST_LABELS_SHOWN:
+        doubtful |= {label for label in zeros if get_close_matches(label, words, cutoff=0.85)}
+    if len(zeros) < 2 or not doubtful:
+        return ()
+    count = sum(label in doubtful for label in labels)
+    return (
+        f"{count:,} of the zeros in {text.name!r} may be missing, or ones in another "
+        f"spelling. Check the labels and {option('positive')}.",
+    )

@@ -1,0 +1,1 @@
+"""Datasets, kernels, spectra, releases, noise, attacks and bounds. They know only arrays."""

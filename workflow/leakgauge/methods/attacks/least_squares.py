@@ -1,0 +1,33 @@
+"""The ℓ₂ attack of Dwork and Yekhanin, which is Algorithm 1 for kernel ridge regression."""
+
+from typing import Literal
+
+import numpy as np
+
+from leakgauge.core import LinearSystem, Size, Status
+from leakgauge.methods.attacks.base import Attack, Estimate, factoring_cost
+from leakgauge.methods.datasets import Public
+
+
+class LeastSquares(Attack):
+    """Minimise ‖A z − b‖₂. Of several minimisers, take the one nearest to the prevalence."""
+
+    kind: Literal["least_squares"] = "least_squares"
+    affine = True
+
+    def estimate(self, system: LinearSystem, public: Public) -> Estimate:
+        matrix = system.matrix
+        scores = matrix.solve(system.values)
+        if matrix.rank < matrix.shape[1]:
+            centre = np.full((matrix.shape[1], 1), public.prevalence)
+            scores = scores + (centre - matrix.solve(matrix.apply(centre)))
+        return Estimate(scores, np.full(system.draws, Status.OK))
+
+    def memory(self, size: Size, draws: int) -> float:
+        factors = 0 if size.form == "inverse" else factoring_cost(size)[0]
+        return factors + 24.0 * draws * (size.rows + size.records)
+
+    def work(self, size: Size) -> tuple[float, float]:
+        if size.form == "inverse":
+            return 0.0, 2.0 * size.entries
+        return factoring_cost(size)[1], 2.0 * size.entries + 4.0 * size.rank**2

@@ -1,0 +1,103 @@
+"""Message passing from one start or from several, and how far to trust where it ends."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from leakgauge.core import Array
+from leakgauge.methods.attacks.posterior.passing import Reading, SpectralEquations, pass_messages
+from leakgauge.methods.attacks.posterior.prior import Prior, SmoothPrior
+from leakgauge.methods.attacks.posterior.trend import Trend
+
+# The opening belief's weight in an answer that does not fit the release.
+CAUTION = 0.2
+# A run that settles within this many steps had no other answer to find.
+EASY_STEPS = 10
+# Nor had a run whose trend was known at the start, but for this share of its variance.
+KNOWN_TREND = 0.2
+RESTART_PAIRS = 4
+# Two runs disagree if their beliefs differ by more than this on average.
+AGREEMENT = 0.02
+# Free energies are rough, so a rival answer is dropped only when it is far worse.
+TEMPERATURE = 5.0
+# A share of the secret's variance.
+WEAK_TREND = 0.4
+
+
+@dataclass(frozen=True)
+class Answer:
+    """The last axis of each array runs over draws."""
+
+    belief: Array
+    odds: Array
+    """The prior's log odds."""
+    energy: Array
+    """The free energy, about −log P(b, this answer)."""
+    fits: Array
+    easy: Array
+
+
+def answer(reading: Reading, prior: Prior) -> Answer:
+    """One run. Where it fails to explain the release, only its opening may be sure."""
+    from scipy.special import entr
+
+    run = pass_messages(SpectralEquations(reading, prior.rate()), prior)
+    misfit, fits = reading.judge(run.flipped if reading.noise.flip else run.belief)
+    entropy = entr(run.belief) + entr(1 - run.belief)
+    surprise = (np.logaddexp(0, run.odds) - run.belief * run.odds - entropy).sum(axis=0)
+    belief = run.belief + CAUTION * ~fits * (run.opening - run.belief)
+    return Answer(belief, run.odds, misfit + surprise + run.penalty, fits, run.steps <= EASY_STEPS)
+
+
+def search(reading: Reading, trend: Trend, features: Array, prevalence: float) -> Answer:
+    """Restart from other plausible trends until the best answer fits and has been found twice.
+
+    Where a release hardly sees the trend, one run can be sure of a whole region and wrong.
+    """
+
+    def attempt(draws: Array, start: Trend, refit: bool = True) -> Answer:
+        prior: Prior = SmoothPrior(start.take(draws), features, prevalence, reading.noise.flip)
+        prior = prior if refit else Prior(prior.odds, reading.noise.flip)
+        return answer(reading.take(draws), prior)
+
+    pool = _Pool(attempt(np.arange(len(trend.share)), trend))
+    hard = ~pool.best.easy & (trend.unknown(features) > KNOWN_TREND)
+    weak = trend.share < WEAK_TREND
+    draws = np.flatnonzero(hard & ~(weak & pool.best.fits))
+    if len(draws):  # A trend that is barely seen may have the wrong sign altogether.
+        pool.add(draws, attempt(draws, replace(trend, weights=-trend.weights)))
+    for nudge in np.random.default_rng(0).standard_normal((RESTART_PAIRS, features.shape[1])):
+        if len(draws):
+            pool.add(draws, attempt(draws, trend.nudged(nudge)))
+            pool.add(draws, attempt(draws, trend.nudged(-nudge)))
+            draws = draws[~(pool.confirmed & pool.best.fits)[draws]]
+
+    belief = pool.mean()
+    # Refitting can invent a weak trend as easily as find it, so the first fit keeps half a say.
+    if len(draws := np.flatnonzero(hard & weak)):
+        belief[:, draws] = (belief[:, draws] + attempt(draws, trend, refit=False).belief) / 2
+    return replace(pool.best, belief=belief)
+
+
+class _Pool:
+    """The answers so far, averaged by free energy, so that a region in dispute stays in doubt."""
+
+    def __init__(self, first: Answer) -> None:
+        self.best = first
+        self.confirmed = np.zeros_like(first.fits)
+        self._total, self._weight = first.belief.copy(), np.ones_like(first.energy)
+
+    def add(self, draws: Array, rival: Answer) -> None:
+        gain = (self.best.energy[draws] - rival.energy) / TEMPERATURE
+        old, new = np.exp(-np.maximum(gain, 0)), np.exp(np.minimum(gain, 0))
+        self._total[:, draws] = old * self._total[:, draws] + new * rival.belief
+        self._weight[draws] = old * self._weight[draws] + new
+
+        better = gain > 0
+        agrees = np.abs(rival.belief - self.best.belief[:, draws]).mean(axis=0) < AGREEMENT
+        self.confirmed[draws] = agrees | (self.confirmed[draws] & ~better)
+        for kept, offered in zip(vars(self.best).values(), vars(rival).values(), strict=True):
+            kept[..., draws[better]] = offered[..., better]
+
+    def mean(self) -> Array:
+        return self._total / self._weight

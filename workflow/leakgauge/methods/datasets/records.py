@@ -1,0 +1,145 @@
+"""A table of text as a dataset: which rows and columns are used, and as what."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from leakgauge.core import Array, LeakgaugeError
+from leakgauge.core.knowledge import Column, Data, Public
+from leakgauge.files.tables import Cells, ColumnReading, Reading, TableOptions, TextColumn, option
+from leakgauge.files.tables.columns import TypedColumn, read_column, read_labels
+from leakgauge.files.tables.identifiers import identify, repeats
+from leakgauge.files.tables.labels import is_missing
+from leakgauge.files.tables.secret import read_secret
+from leakgauge.files.tables.selection import chosen_rows, sample_rows, total_rows
+from leakgauge.files.tables.summary import Role
+from leakgauge.methods.datasets.encoding import encode, is_constant
+
+
+@dataclass(frozen=True)
+class _Named:
+    """The columns that the options name, as the table spells them."""
+
+    secret: str
+    public: set[str]
+    ignore: set[str]
+    categorical: set[str]
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    """What became of one column."""
+
+    reading: ColumnReading
+    typed: TypedColumn | None
+    warnings: list[str]
+
+
+def build(table: Cells, options: TableOptions) -> tuple[Data, Reading]:
+    named = _find_columns(table, options)
+    warnings = list(table.warnings)
+    in_file = len(table.rows)
+    if options.rows:
+        chosen = np.flatnonzero(chosen_rows(table, options.rows))
+    else:
+        in_file -= total_rows(table)
+        chosen = np.arange(in_file)
+        warnings += [f"Row {row} was skipped as a total." for row in table.rows[in_file:]]
+    secret = read_secret(
+        table,
+        table.column(named.secret).take(chosen),
+        options.positive,
+        named.secret in named.categorical,
+    )
+    known = np.flatnonzero(~secret.column.missing())
+    sample = sample_rows(len(known), options.sample)
+    bits = secret.bits[known[sample]]
+    if bits.all() or not bits.any():
+        raise LeakgaugeError(f"the secret is constant in the sample. Raise {option('sample')}.")
+
+    reading = ColumnReading(name=named.secret, type=secret.column.type, role="secret", missing=0)
+    outcomes = [
+        _Outcome(reading, secret.column, list(secret.warnings))
+        if column.name == named.secret
+        else _read_public(table, column.take(chosen[known]), sample, named)
+        for column in table.columns
+    ]
+    columns = tuple(
+        Column(outcome.reading.name, outcome.typed.values, outcome.typed.levels)
+        for outcome in outcomes
+        if outcome.typed and outcome.reading.role == "public"
+    )
+    if not columns:
+        raise LeakgaugeError(
+            f"no public column is left: the others are ignored, constant, IDs or free text. "
+            f"Name the columns that an attacker knows in {option('public')}."
+        )
+    public = Public(encode(columns, options.standardize), float(bits.mean()), columns)
+    return Data(public, bits, table.rows[chosen[known[sample]]]), Reading(
+        source=table.source,
+        decimal="," if any(o.typed and o.typed.decimal == "," for o in outcomes) else ".",
+        rows_in_file=in_file,
+        rows_used=len(bits),
+        rows_without_secret=len(chosen) - len(known),
+        rows_not_chosen=in_file - len(chosen),
+        sampled=len(sample) < len(known),
+        secret=named.secret,
+        positive=secret.positive,
+        positive_rule=secret.rule,
+        ones=int(bits.sum()),
+        zeros=int((~bits).sum()),
+        zero_values=secret.zero_values,
+        columns=tuple(outcome.reading for outcome in outcomes),
+        warnings=(*warnings, *(warning for outcome in outcomes for warning in outcome.warnings)),
+    )
+
+
+def _find_columns(table: Cells, options: TableOptions) -> _Named:
+    secret = table.column(options.secret).name
+    public, ignore, categorical = (
+        {table.column(name).name for name in names}
+        for names in (options.public, options.ignore, options.categorical)
+    )
+    for key, names in (("public", public), ("ignore", ignore)):
+        if secret in names:
+            raise LeakgaugeError(f"{secret!r} is the secret. Remove it from {option(key)}.")
+    if both := sorted(public & ignore):
+        raise LeakgaugeError(
+            f"{both[0]!r} is in both {option('public')} and {option('ignore')}. Remove it from one."
+        )
+    return _Named(secret, public, ignore, categorical)
+
+
+def _read_public(table: Cells, text: TextColumn, sample: Array, named: _Named) -> _Outcome:
+    """A column's type and role are judged before sampling, so that a sample changes neither."""
+    name = text.name
+    looks = identify(text, first=name == table.columns[0].name)
+    warnings = []
+    if looks == "id_like" and (count := repeats(text)):
+        warnings.append(
+            f"An ID repeats in column {name!r} ({count:,} of the rows), so one person may have "
+            f"several rows. Every result and guarantee is for a row, not for a person."
+        )
+    role: Role = "public"
+    if name in named.ignore or (named.public and name not in named.public):
+        role = "ignored"
+    elif looks and name not in named.public | named.categorical:
+        role = looks
+    if role != "public":
+        counts = text.take(sample).counts
+        missing = sum(count for cell, count in counts.items() if is_missing(cell))
+        return _Outcome(
+            ColumnReading(name=name, type=None, role=role, missing=missing), None, warnings
+        )
+
+    typed = (read_labels if name in named.categorical else read_column)(table, text).take(sample)
+    missing = int(typed.missing().sum())
+    if is_constant(Column(name, typed.values, typed.levels)):
+        role = "constant"
+        if 0 < missing < len(sample):
+            warnings.append(
+                f"Column {name!r} has one value and gaps, and was left out. If a gap means "
+                f"something, add the column to {option('categorical')}."
+            )
+    reading = ColumnReading(name=name, type=typed.type, role=role, missing=missing)
+    return _Outcome(reading, typed, [*warnings, *typed.warnings])

@@ -1,0 +1,213 @@
+"""Noise laws. Randomness is drawn once at unit scale, so that every scale meets the same draws."""
+
+from __future__ import annotations
+
+import math
+from abc import abstractmethod
+from typing import Annotated, Any, ClassVar, Literal
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from leakgauge.core import Array, Matrix, Part
+
+DEFAULT_DELTA = 1e-5
+Scale = Annotated[float, Field(ge=0, le=1e150)] | Literal["auto"]
+
+
+class Noise(Part):
+    """A law at every scale. The methods take the scale, since one job runs many of them."""
+
+    batched: ClassVar[tuple[str, ...]] = ("scale", "epsilon")
+    """Fields whose values share one job."""
+    on_secret: ClassVar[bool] = False
+    """Whether it acts on the secret, before the release is computed."""
+    additive: ClassVar[bool] = True
+    """Whether the result is values + scale × draws."""
+    random: ClassVar[bool] = True
+    unit_sd: ClassVar[float] = 1.0
+    unit_bound: ClassVar[float | None] = None
+    """The largest error at scale 1, if there is one."""
+    guarantee: ClassVar[Literal["gaussian", "laplace", "flip"] | None] = None
+
+    @abstractmethod
+    def draw(self, random: np.random.Generator, shape: tuple[int, int], matrix: Matrix) -> Array:
+        """Unit draws, with a row for each trial: more trials then leave the first ones alone."""
+
+    def corrupt(self, values: Array, draws: Array, scale: float) -> Array:
+        """The noisy values, with a column for each trial. `draws` is `draw` transposed."""
+        return values + scale * draws
+
+    def sd(self, scale: float, whole_numbers: bool = False) -> float:
+        return self.unit_sd * scale
+
+    def level(self) -> tuple[str, float | str]:
+        """How much noise was asked for: ("scale", a number or "auto") or ("epsilon", ε)."""
+        return "scale", 0.0
+
+    def law(self) -> dict[str, Any]:
+        """The settings without the level."""
+        return {k: v for k, v in self.settings().items() if k not in self.batched}
+
+
+class NoNoise(Noise):
+    """The exact release."""
+
+    kind: Literal["none"] = "none"
+    random = False
+    unit_sd = unit_bound = 0.0
+
+    def draw(self, random: np.random.Generator, shape: tuple[int, int], matrix: Matrix) -> Array:
+        return np.zeros(shape)
+
+
+class ScaledNoise(Noise):
+    scale: Scale = Field("auto", description="A number, or `auto` for a sweep.")
+
+    def level(self) -> tuple[str, float | str]:
+        return "scale", self.scale
+
+
+class PrivateNoise(ScaledNoise):
+    """Noise with a guarantee, which may be asked for in place of a scale."""
+
+    epsilon: float | None = Field(None, ge=1e-6, le=500, description="In place of `scale`.")
+
+    @model_validator(mode="after")
+    def _one_level(self) -> PrivateNoise:
+        if self.epsilon is not None and self.scale != "auto":
+            raise ValueError("`scale` and `epsilon` both set the noise. Remove one of them.")
+        return self
+
+    def level(self) -> tuple[str, float | str]:
+        return super().level() if self.epsilon is None else ("epsilon", self.epsilon)
+
+
+class NormalNoise(PrivateNoise):
+    delta: float = Field(DEFAULT_DELTA, ge=1e-30, lt=1, description="The δ at which ε is stated.")
+    guarantee = "gaussian"
+
+    def draw(self, random: np.random.Generator, shape: tuple[int, int], matrix: Matrix) -> Array:
+        return random.standard_normal(shape)
+
+
+class GaussianNoise(NormalNoise):
+    """Normal noise with SD `scale` on each published number."""
+
+    kind: Literal["gaussian"] = "gaussian"
+
+
+class InputGaussian(NormalNoise):
+    """Normal noise with SD `scale` on each secret bit."""
+
+    kind: Literal["input_gaussian"] = "input_gaussian"
+    on_secret = True
+
+
+class LaplaceNoise(PrivateNoise):
+    """Noise with density ∝ exp(−|e| / scale)."""
+
+    kind: Literal["laplace"] = "laplace"
+    unit_sd = math.sqrt(2)
+    guarantee = "laplace"
+
+    def draw(self, random: np.random.Generator, shape: tuple[int, int], matrix: Matrix) -> Array:
+        return random.laplace(size=shape)
+
+
+class UniformNoise(ScaledNoise):
+    """Noise uniform on ±scale."""
+
+    kind: Literal["uniform"] = "uniform"
+    unit_sd = 1 / math.sqrt(3)
+    unit_bound = 1.0
+
+    def draw(self, random: np.random.Generator, shape: tuple[int, int], matrix: Matrix) -> Array:
+        return random.uniform(-1, 1, shape)
+
+
+class SignNoise(ScaledNoise):
+    """Exactly ±scale, with independent signs."""
+
+    kind: Literal["sign"] = "sign"
+    unit_bound = 1.0
+
+    def draw(self, random: np.random.Generator, shape: tuple[int, int], matrix: Matrix) -> Array:
+        return _signs(random.random(shape) - 0.5)
+
+
+class AlignedNoise(ScaledNoise):
+    """Exactly ±scale, with the signs of the direction that least squares magnifies most."""
+
+    kind: Literal["aligned"] = "aligned"
+    unit_bound = 1.0
+
+    def draw(self, random: np.random.Generator, shape: tuple[int, int], matrix: Matrix) -> Array:
+        direction = matrix.weakest_direction()[1]
+        # An eigenvector's sign and its near-zero entries are rounding error. Pin both.
+        clear = np.abs(direction) > 1e-6 * np.abs(direction).max()
+        pattern = _signs(np.where(clear, direction * direction[clear.argmax()], 1))
+        return _signs(random.random((shape[0], 1)) - 0.5) * pattern
+
+
+class Rounding(ScaledNoise):
+    """Rounding to the nearest multiple of `scale`."""
+
+    kind: Literal["rounding"] = "rounding"
+    additive = random = False
+    unit_sd = 1 / math.sqrt(12)
+    unit_bound = 0.5
+
+    def draw(self, random: np.random.Generator, shape: tuple[int, int], matrix: Matrix) -> Array:
+        return np.zeros(shape)
+
+    def corrupt(self, values: Array, draws: Array, scale: float) -> Array:
+        return draws + (np.round(values / scale) * scale if scale > 1e-150 else values)
+
+    def sd(self, scale: float, whole_numbers: bool = False) -> float:
+        # Counts rounded to a step of 1 or 0.1 are exact, and an attacker knows it.
+        exact = whole_numbers and scale > 1e-150 and math.isclose(1 / scale, round(1 / scale))
+        return 0.0 if exact else super().sd(scale)
+
+
+class Outliers(ScaledNoise):
+    """Normal noise with SD `scale`, and a `fraction` of the entries off by ±`magnitude`."""
+
+    kind: Literal["outliers"] = "outliers"
+    fraction: float = Field(0.1, ge=0, le=1)
+    magnitude: float = Field(1000.0, ge=0, le=1e150)
+    additive = False
+
+    def draw(self, random: np.random.Generator, shape: tuple[int, int], matrix: Matrix) -> Array:
+        ordinary, places, signs = random.spawn(3)
+        hit = places.random(shape).argsort(axis=1) < round(self.fraction * shape[1])
+        gross = hit * _signs(signs.random(shape) - 0.5)
+        return np.stack([ordinary.standard_normal(shape), gross], axis=-1)
+
+    def corrupt(self, values: Array, draws: Array, scale: float) -> Array:
+        return values + scale * draws[0] + self.magnitude * draws[1]
+
+    def sd(self, scale: float, whole_numbers: bool = False) -> float:
+        return math.hypot(scale, math.sqrt(self.fraction) * self.magnitude)
+
+
+class RandomizedResponse(PrivateNoise):
+    """Each secret bit is flipped with probability `scale`."""
+
+    kind: Literal["randomized_response"] = "randomized_response"
+    scale: Annotated[float, Field(ge=0, le=0.5)] | Literal["auto"] = Field(
+        "auto", description="The flip probability, or `auto` for a sweep."
+    )
+    on_secret = True
+    additive = False
+    guarantee = "flip"
+
+    def draw(self, random: np.random.Generator, shape: tuple[int, int], matrix: Matrix) -> Array:
+        return random.random(shape)
+
+    def corrupt(self, values: Array, draws: Array, scale: float) -> Array:
+        return np.where(draws < scale, 1 - values, values)
+
+
+def _signs(values: Array) -> Array:
+    return np.where(values < 0, -1.0, 1.0)

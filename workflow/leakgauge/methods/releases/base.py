@@ -1,0 +1,67 @@
+"""What every release offers."""
+
+from abc import abstractmethod
+from typing import Any, ClassVar
+
+from leakgauge.core import LeakgaugeError, Part, Size, Stream
+from leakgauge.methods.datasets import Public, Shape
+from leakgauge.methods.noise import Noise
+from leakgauge.methods.releases.mechanism import Mechanism, NoisyQuery
+from leakgauge.methods.releases.query import Query
+
+
+class Release(Part):
+    """A statistic of the table that gets published."""
+
+    batched: ClassVar[tuple[str, ...]] = ()
+    """Fields whose values share one job."""
+    predicts: ClassVar[bool] = False
+    """Whether it is a model, whose accuracy on other records can be measured."""
+
+    @abstractmethod
+    def size(self, shape: Shape) -> Size:
+        """The size of its system. Refuses a dataset that it does not suit."""
+
+    @abstractmethod
+    def bind(self, public: Public, stream: Stream) -> Query:
+        """Tie the release to these public columns. Random queries come from `stream`."""
+
+    def mechanism(self, public: Public, noise: Noise, stream: Stream) -> Mechanism:
+        return NoisyQuery(self.bind(public, stream), noise)
+
+    @property
+    def linear(self) -> bool:
+        """Whether the published numbers are affine in the secret."""
+        return True
+
+    def models(self, noise: Noise) -> list[tuple["Release", Noise, float]]:
+        """The published models, each with its noise and the factor on its scale."""
+        return [(self, noise, 1.0)] if self.predicts else []
+
+    def check_noise(self, noise: Noise) -> None:
+        """Refuse noise that cannot be applied to this release."""
+        if noise.level()[0] == "epsilon" and not (self.linear or noise.on_secret):
+            raise LeakgaugeError(
+                f"noise.epsilon: {noise.kind} noise on this {self.kind} release gives no guarantee."
+                " Give a `scale`, or put the noise on the secret with `randomized_response`."
+            )
+
+    def facts(self, shape: Shape) -> dict[str, Any]:
+        """Derived properties, which the tables show beside the settings."""
+        return {}
+
+    def notes(self) -> list[str]:
+        """What a user should know before running it."""
+        return []
+
+    def spectrum_size(self, shape: Shape) -> Size:
+        """The size of the matrix that `singular_range` builds."""
+        return self.size(shape)
+
+    def singular_range(self, public: Public, stream: Stream) -> tuple[float, float] | None:
+        """The n-th and the first singular value of A. None if rounding error hides them."""
+        matrix = self.bind(public, stream).matrix
+        if not matrix.well_conditioned:
+            return None
+        least = matrix.weakest_direction()[0] if matrix.rank == matrix.shape[1] else 0.0
+        return least, float(matrix.svd.values.max(initial=0))

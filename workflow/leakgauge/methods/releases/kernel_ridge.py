@@ -1,0 +1,64 @@
+"""The coefficients of kernel ridge regression."""
+
+from functools import lru_cache
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from leakgauge.core import Array, InverseMatrix, LeakgaugeError, Size, Stream
+from leakgauge.methods.datasets import Public, Shape
+from leakgauge.methods.kernels import Kernel
+from leakgauge.methods.releases.base import Release
+from leakgauge.methods.releases.query import Query
+
+# Up to here, a spare copy of K is worth its memory: it serves every ridge of a sweep.
+KEPT_RECORDS = 3000
+
+
+class KernelRidge(Release):
+    """α = (K + λI)⁻¹ y, with λ = `ridge`."""
+
+    kind: Literal["kernel_ridge"] = "kernel_ridge"
+    kernel: Kernel
+    ridge: float = Field(1.0, gt=0, description="λ, which scikit-learn calls `alpha`.")
+    batched = ("ridge",)
+    predicts = True
+
+    def size(self, shape: Shape) -> Size:
+        if not self.kernel.definite:
+            raise LeakgaugeError(
+                "release.kernel: kernel ridge needs a positive semidefinite kernel, and a negative"
+                " `a` or `b` can make it indefinite. Set both to 0 or more."
+            )
+        self.kernel.check(shape.d)
+        return Size(shape.n, shape.n, shape.n**2, "inverse")
+
+    def bind(self, public: Public, stream: Stream) -> Query:
+        return Coefficients(self.kernel, self.ridge, public.matrix)
+
+
+class Coefficients(Query):
+    def __init__(self, kernel: Kernel, ridge: float, points: Array) -> None:
+        shifted = _kernel_matrix(kernel, points)
+        np.fill_diagonal(shifted, shifted.diagonal() + ridge)
+        super().__init__(InverseMatrix(shifted))
+        self._kernel, self._points = kernel, points
+
+    def predict(self, values: Array, others: Public) -> Array:
+        # Callers pass the same `others` for every scale, and keep it alive meanwhile.
+        across = self.matrix.remember(
+            ("across", id(others)), lambda: self._kernel.matrix(others.matrix, self._points)
+        )
+        return across @ values >= 0.5
+
+
+def _kernel_matrix(kernel: Kernel, points: Array) -> Array:
+    if len(points) > KEPT_RECORDS:
+        return kernel.matrix(points)
+    return _kept_matrix(kernel, np.asarray(points, dtype=float).tobytes(), points.shape).copy()
+
+
+@lru_cache(maxsize=1)
+def _kept_matrix(kernel: Kernel, points: bytes, shape: tuple[int, int]) -> Array:
+    return kernel.matrix(np.frombuffer(points).reshape(shape))

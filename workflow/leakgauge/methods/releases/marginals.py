@@ -1,0 +1,175 @@
+"""Counts of the secret within cells of public columns."""
+
+import math
+from collections.abc import Iterable, Sequence
+from itertools import combinations
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from leakgauge.core import Array, ExplicitMatrix, LeakgaugeError, LinearSystem, Size, Stream
+from leakgauge.methods.datasets import Column, Public, Shape
+from leakgauge.methods.noise import Noise
+from leakgauge.methods.releases.base import Release
+from leakgauge.methods.releases.column_sets import all_sets, find_columns, require_columns
+from leakgauge.methods.releases.inequalities import with_inequalities
+from leakgauge.methods.releases.query import Answers, Query
+
+# Past this many tables, planning bounds the cells by the records and does not walk the sets.
+WALKED_SETS = 20_000
+
+
+class Marginals(Release):
+    """On a real table, contingency tables. On sampled bits, the cell where all k bits are 1."""
+
+    kind: Literal["marginals"] = "marginals"
+    k: int | None = Field(
+        None, ge=1, le=64, description="Public columns in each table: 2 gives three-way tables."
+    )
+    column_sets: tuple[Annotated[tuple[str, ...], Field(min_length=1)], ...] = Field(
+        (), description="The public columns of each table, in place of `k`."
+    )
+    cells: Literal["positive", "both"] = Field("positive", description="Secret levels counted.")
+    bins: int = Field(5, ge=2, le=10**6, description="Quantile bins of a numeric column.")
+    suppress_below: int | None = Field(None, ge=1, description="Withhold smaller true counts.")
+
+    @model_validator(mode="after")
+    def _one_choice_of_tables(self) -> "Marginals":
+        if (self.k is None) == (not self.column_sets):
+            raise ValueError("give exactly one of `k` and `column_sets`.")
+        return self
+
+    @property
+    def linear(self) -> bool:
+        return self.suppress_below is None
+
+    @property
+    def _copies(self) -> int:
+        return 2 if self.cells == "both" else 1
+
+    def check_noise(self, noise: Noise) -> None:
+        if self.suppress_below and (noise.on_secret or noise.level()[0] == "epsilon"):
+            raise LeakgaugeError(
+                "release.suppress_below: suppression looks at the true counts, so it cannot go with"
+                " `epsilon` or with noise on the secret. Remove `suppress_below`."
+            )
+
+    def size(self, shape: Shape) -> Size:
+        if shape.columns is None and not shape.binary:
+            raise LeakgaugeError(
+                "release: marginals need 0/1 columns. Use the dataset `bernoulli`, or a real table."
+            )
+        names = [c.name for c in shape.columns] if shape.columns else _numbered(shape.d)
+        require_columns(self.k or 0, len(names))
+        tables = math.comb(len(names), self.k) if self.k else len(list(self._sets(names)))
+        entries = self._copies * tables * shape.n
+        if shape.columns is None:
+            return Size(self._copies * tables, shape.n, entries)
+        levels = [
+            min(c.distinct, self.bins + 1) if c.numeric else c.distinct for c in shape.columns
+        ]
+        cells = tables * shape.n
+        if tables <= WALKED_SETS:
+            cells = sum(min(math.prod(levels[i] for i in s), shape.n) for s in self._sets(names))
+        return Size(self._copies * cells, shape.n, entries, "sparse")
+
+    def bind(self, public: Public, stream: Stream) -> Query:
+        if public.columns is None:
+            members = self._products(public.matrix)
+        else:
+            codes = [self._codes(column) for column in public.columns]
+            sets = self._sets([column.name for column in public.columns])
+            members = cell_members([[codes[i] for i in chosen] for chosen in sets])
+        offset = np.zeros(members.shape[0])
+        if self.cells == "both":
+            offset = np.concatenate([offset, members.sum(axis=1)])
+            members = _stack(members, -members)
+        return Counts(members, offset, self.suppress_below, public.prevalence)
+
+    def spectrum_size(self, shape: Shape) -> Size:
+        size = self.size(shape)
+        return Size(shape.n, shape.n, shape.n**2) if self.k and not shape.columns else size
+
+    def singular_range(self, public: Public, stream: Stream) -> tuple[float, float] | None:
+        """For sampled bits (AᵀA)ᵢⱼ = C(⟨xᵢ, xⱼ⟩, k), so A itself is never built."""
+        from scipy.special import comb
+
+        if public.columns or not self.k:
+            return super().singular_range(public, stream)
+        squares = np.linalg.eigvalsh(self._copies * comb(public.matrix @ public.matrix.T, self.k))
+        resolved = squares[0] > len(squares) * np.finfo(float).eps * squares[-1]
+        return math.sqrt(squares[0]) if resolved else 0.0, math.sqrt(squares[-1])
+
+    def _sets(self, names: Sequence[str]) -> Iterable[Sequence[int]]:
+        if self.k:
+            return combinations(range(len(names)), self.k)
+        return [find_columns(chosen, names) for chosen in self.column_sets]
+
+    def _products(self, bits: Array) -> Array:
+        columns = bits.T.astype(bool)
+        if self.k:
+            rows = [columns[block].all(axis=1) for block in all_sets(len(columns), self.k)]
+        else:
+            rows = [columns[list(s)].all(axis=0) for s in self._sets(_numbered(len(columns)))]
+        return np.vstack(rows).astype(float)
+
+    def _codes(self, column: Column) -> Array:
+        values, missing = column.values, np.isnan(column.values)
+        present = values[~missing]
+        if column.levels is None and len(np.unique(present)) > self.bins:
+            edges = np.quantile(present, np.arange(1, self.bins) / self.bins)
+            values = np.where(missing, -1, np.searchsorted(edges, values))
+        return np.unique(values, return_inverse=True)[1]
+
+
+class Counts(Query):
+    """Counts `members @ y + offset`, of which those below `suppress_below` are withheld."""
+
+    def __init__(
+        self, members: Any, offset: Array, suppress_below: int | None, prevalence: float
+    ) -> None:
+        super().__init__(ExplicitMatrix(members), offset, counts=True)
+        self.linear = suppress_below is None
+        self._limit, self._prevalence = suppress_below, prevalence
+
+    def answer(self, secrets: Array) -> Answers:
+        exact = super().answer(secrets)
+        if self._limit is None:
+            return exact
+        return Answers(np.where(exact.values < self._limit, np.nan, exact.values), exact.status)
+
+    def read(self, values: Array, sd: float) -> LinearSystem:
+        hidden = np.isnan(values[:, 0])
+        if self._limit is None or not hidden.any():
+            return super().read(values, sd)
+        # A count below 5 is at most 4, and 4.5 suits the normal approximation.
+        caps = self._limit - 0.5 - self.offset[hidden, 0]
+        rows = self.matrix.explicit()
+        return with_inequalities(rows, values - self.offset, sd, hidden, caps, self._prevalence)
+
+
+def cell_members(tables: Sequence[Sequence[Array]]) -> Any:
+    """A sparse 0/1 row for each occupied cell of each table, given its columns' level codes."""
+    from scipy.sparse import csr_array
+
+    rows, first = [], 0
+    for codes in tables:
+        cell = np.zeros(len(codes[0]), dtype=np.int64)
+        for column in codes:
+            cell = np.unique(cell * (column.max() + 1) + column, return_inverse=True)[1]
+        rows.append(first + cell)
+        first += cell.max() + 1
+    n = len(rows[0])
+    places = np.concatenate(rows), np.tile(np.arange(n), len(rows))
+    return csr_array((np.ones(n * len(rows)), places), shape=(first, n))
+
+
+def _stack(top: Any, bottom: Any) -> Any:
+    from scipy.sparse import vstack
+
+    return np.vstack([top, bottom]) if isinstance(top, np.ndarray) else vstack([top, bottom], "csr")
+
+
+def _numbered(d: int) -> list[str]:
+    return [str(number) for number in range(1, d + 1)]

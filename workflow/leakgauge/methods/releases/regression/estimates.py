@@ -1,0 +1,160 @@
+"""Published coefficients, read through the condition that holds at the optimum."""
+
+from abc import abstractmethod
+from functools import cached_property
+
+import numpy as np
+
+from leakgauge.core import Array, ExplicitMatrix, LinearSystem, NoiseLaw, Status
+from leakgauge.methods.datasets import Public
+from leakgauge.methods.releases.inequalities import with_inequalities
+from leakgauge.methods.releases.query import Answers, Query
+from leakgauge.methods.releases.regression.losses import Loss, Squared
+from leakgauge.methods.releases.regression.models import Models, Shrinker
+
+SHRINKING_STEPS = 8
+# A residual within this many noise SDs of zero may be exactly zero.
+TIE_SDS = 3
+# A column with more distinct values than this does not put many records on one point.
+FEW_VALUES = 10
+
+
+class Estimates(Query):
+    """The coefficients of every model, one model after another."""
+
+    linear = False
+
+    def __init__(self, models: Models, prevalence: float, slope: float, cut: float) -> None:
+        self.models, self.prevalence, self._cut = models, prevalence, cut
+        rows = models.inverse_hessian(slope) @ models.design.mT
+        super().__init__(ExplicitMatrix(rows[models.present]))
+
+    @abstractmethod
+    def fit(self, secret: Array) -> tuple[Array, Status]: ...
+
+    def answer(self, secrets: Array) -> Answers:
+        if self.linear:
+            return super().answer(secrets)
+        fits = [self.fit(secret) for secret in secrets.T]
+        values = np.column_stack([theta[self.models.present] for theta, _ in fits])
+        return Answers(values, np.array([status for _, status in fits]))
+
+    def predict(self, values: Array, others: Public) -> Array:
+        return self.models.arrange(others.matrix) @ self.models.unpack(values) >= self._cut
+
+
+class SmoothEstimates(Estimates):
+    """Xᵀ score(Xθ, y) = Λθ is affine in y. Dividing by its slope in θ makes the noise white."""
+
+    def __init__(self, models: Models, loss: Loss, public: Public, per_draw: bool) -> None:
+        self.loss, self.linear, self.per_draw = loss, isinstance(loss, Squared), per_draw
+        slope = float(loss.curvature(np.zeros(1), 0.0)[0])
+        super().__init__(models, public.prevalence, slope, loss.link(0.5))
+        self._public = public
+
+    def fit(self, secret: Array) -> tuple[Array, Status]:
+        return self.models.fit(self.loss, secret)
+
+    def read(self, values: Array, sd: float) -> LinearSystem:
+        """Expand the score about the likeliest θ. About a very noisy θ it would mislead."""
+        if self.linear:
+            return super().read(values, sd)
+        draws = np.split(self.models.unpack(values), values.shape[1], axis=2)
+        if self.per_draw:
+            (noisy,) = draws
+            theta, doubt = self._shrinker.shrink(noisy, sd, SHRINKING_STEPS)
+            inverse, matrix = self._slopes(theta, doubt)
+            sides = [self._side(noisy, theta, doubt, inverse)]
+        else:
+            inverse, matrix = self._shared_slopes
+            sides = [self._side(one, *self._shrinker.shrink(one, sd, 1), inverse) for one in draws]
+        return LinearSystem(matrix, np.hstack(sides), NoiseLaw(sd))
+
+    def _side(self, noisy: Array, theta: Array, doubt: Array, inverse: Array) -> Array:
+        models = self.models
+        known = models.design.mT @ self.loss.blurred_score(models.design @ theta, 0.0, doubt)
+        return (inverse @ (models.penalty[:, None] * theta - known) + noisy - theta)[models.present]
+
+    @cached_property
+    def _shrinker(self) -> Shrinker:
+        return Shrinker(self.models, self.loss, self._public)
+
+    @cached_property
+    def _shared_slopes(self) -> tuple[Array, ExplicitMatrix]:
+        return self._slopes(self._shrinker.centre, np.zeros(1))
+
+    def _slopes(self, theta: Array, doubt: Array) -> tuple[Array, ExplicitMatrix]:
+        """The inverse of the score's slope in θ, and its slope in y divided by that."""
+        models, loss, p = self.models, self.loss, self.prevalence
+        eta = models.design @ theta
+        slope = p * loss.slope(eta, 1.0, doubt) + (1 - p) * loss.slope(eta, 0.0, doubt)
+        inverse = models.inverse_hessian(np.maximum(slope, loss.least_curvature))
+        jump = loss.blurred_score(eta, 1.0, doubt) - loss.blurred_score(eta, 0.0, doubt)
+        return inverse, ExplicitMatrix((inverse @ (models.design * jump).mT)[models.present])
+
+
+class MedianEstimates(Estimates):
+    """At the minimum of Σ|yᵢ − xᵢᵀθ|, the loss falls along no ±eⱼ: two inequalities a term."""
+
+    # The estimate moves in jumps of about 1, however many records there are.
+    sd_range = (0.01, 1.0)
+    per_draw = True
+
+    def __init__(self, models: Models, prevalence: float) -> None:
+        super().__init__(models, prevalence, 1.0, 0.5)
+        _, records, terms = models.design.shape
+        self._lengths = np.linalg.norm(models.design, axis=2, keepdims=True)
+        gaps = (np.diff(np.sort(models.design, axis=1), axis=1) > 0).sum(axis=1)
+        # A model passes through a record for each term, so a wide one has many ties anyway.
+        self._continuous = (gaps >= FEW_VALUES) & (terms < records / 4)
+
+    def fit(self, secret: Array) -> tuple[Array, Status]:
+        from scipy.optimize import linprog
+
+        design = self.models.design
+        if design.shape[2] == 1:
+            return _weighted_medians(design[..., 0], secret), Status.OK
+        # The dual program has one constraint for each term, and θ is its multipliers.
+        zeros = np.zeros(design.shape[2])
+        duals = [linprog(-secret, A_eq=x.T, b_eq=zeros, bounds=(-1, 1)) for x in design]
+        if not all(dual.success for dual in duals):
+            return np.zeros(self.models.present.shape), Status.FIT_NOT_CONVERGED
+        return -np.array([dual.eqlin.marginals for dual in duals]), Status.OK
+
+    def read(self, values: Array, sd: float) -> LinearSystem:
+        design, present = self.models.design, self.models.present
+        theta = self.models.unpack(values)
+        eta, tie = design @ theta, self._tie(theta, sd)
+
+        def rises(y: float) -> Array:
+            """Each record's share of the loss's derivative along +eⱼ, then along −eⱼ."""
+            tied, pull = np.abs(y - eta) <= tie, np.sign(eta - y) * design
+            return np.vstack([np.where(tied, abs(design), v * pull).mT[present] for v in (1, -1)])
+
+        at_zero = rises(0.0)
+        caps = at_zero.sum(axis=1)
+        every = np.ones(len(caps), dtype=bool)
+        rows = at_zero - rises(1.0)
+        return with_inequalities(rows, caps[:, None], 0.0, every, caps, self.prevalence)
+
+    def _tie(self, theta: Array, sd: float) -> Array:
+        """The largest residual that counts as zero, for each model and record.
+
+        A fit that ignores its continuous columns passes through whole groups of records. One that
+        clearly uses k of them does not, and the signs that noise turns cancel as √k.
+        """
+        from scipy.special import chdtri
+
+        count = np.maximum(self._continuous.sum(axis=1), 1)
+        used = (theta[..., 0] ** 2 * self._continuous).sum(axis=1) > sd**2 * chdtri(count, 1e-3)
+        sds = TIE_SDS / np.sqrt(np.where(used, count, 1))
+        return sds[:, None, None] * sd * self._lengths + 1e-7
+
+
+def _weighted_medians(columns: Array, secret: Array) -> Array:
+    """Σ|yᵢ − θxᵢ| = Σ|xᵢ| |yᵢ/xᵢ − θ|, which is least at the weighted median of the ratios."""
+    ratios = secret / np.where(columns == 0, np.inf, columns)
+    order = ratios.argsort(axis=1)
+    mass = np.take_along_axis(np.abs(columns), order, axis=1).cumsum(axis=1)
+    middle = (mass >= mass[:, -1:] / 2).argmax(axis=1, keepdims=True)
+    return np.take_along_axis(ratios, np.take_along_axis(order, middle, axis=1), axis=1)

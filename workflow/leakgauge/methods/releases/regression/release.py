@@ -1,0 +1,85 @@
+"""The settings of a regression release."""
+
+import math
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, model_validator
+
+from leakgauge.core import LeakgaugeError, Size, Stream
+from leakgauge.methods.datasets import Public, Shape
+from leakgauge.methods.noise import Noise
+from leakgauge.methods.releases.base import Release
+from leakgauge.methods.releases.query import Query
+from leakgauge.methods.releases.regression.estimates import MedianEstimates, SmoothEstimates
+from leakgauge.methods.releases.regression.losses import Huber, Logistic, Poisson, Squared
+from leakgauge.methods.releases.regression.models import Models
+
+HUBER_DELTA = 0.25
+ROBUST = ("huber", "median")
+
+
+class Regression(Release):
+    """θ = argmin Σᵢ ℓ(xᵢᵀθ, yᵢ) + penalty ‖θ‖²/2, for each group of columns."""
+
+    kind: Literal["regression"] = "regression"
+    loss: Literal["linear", "logistic", "huber", "poisson", "median"] = "linear"
+    columns_per_model: Annotated[int, Field(ge=1)] | Literal["all"] = Field(
+        1, description="Encoded columns in each model, taken in order."
+    )
+    intercept: bool = False
+    penalty: float = Field(0.0, ge=0, description="An ℓ₂ penalty on all but the intercept.")
+    huber_delta: float | None = Field(
+        None, gt=0, description=f"Where Huber's loss turns linear. {HUBER_DELTA} if not given."
+    )
+    predicts = True
+
+    @model_validator(mode="after")
+    def _settings_suit_the_loss(self) -> "Regression":
+        if self.huber_delta is not None and self.loss != "huber":
+            raise ValueError("`huber_delta` is for `loss: huber`. Remove it.")
+        if self.penalty and self.loss == "median":
+            raise ValueError("the median takes no `penalty`. Remove it.")
+        return self
+
+    @property
+    def linear(self) -> bool:
+        return self.loss == "linear"
+
+    def _per_draw(self, sampled: bool) -> bool:
+        """One column says little of a sampled secret, so θ ≈ 0 and one slope serves all draws."""
+        near_zero = sampled and self.columns_per_model == 1
+        return not self.linear and (self.loss in ROBUST or not near_zero)
+
+    def check_noise(self, noise: Noise) -> None:
+        super().check_noise(noise)
+        if self.loss in ROBUST and noise.kind == "input_gaussian":
+            raise LeakgaugeError(
+                f"noise: the attack on {self.loss} regression needs a 0/1 response, which"
+                " `input_gaussian` does not leave. Use `randomized_response`."
+            )
+
+    def facts(self, shape: Shape) -> dict[str, Any]:
+        return {"columns_per_model": self._width(shape.d)}
+
+    def size(self, shape: Shape) -> Size:
+        rows = shape.d + self.intercept * math.ceil(shape.d / self._width(shape.d))
+        rows *= 2 if self.loss == "median" else 1
+        return Size(rows, shape.n, rows * shape.n, per_draw=self._per_draw(shape.columns is None))
+
+    def bind(self, public: Public, stream: Stream) -> Query:
+        width = self._width(public.matrix.shape[1])
+        models = Models(public.matrix, width, self.intercept, self.penalty)
+        if self.loss == "median":
+            return MedianEstimates(models, public.prevalence)
+        losses = {
+            "linear": Squared(),
+            "logistic": Logistic(),
+            "poisson": Poisson(),
+            "huber": Huber(self.huber_delta or HUBER_DELTA),
+        }
+        return SmoothEstimates(
+            models, losses[self.loss], public, self._per_draw(public.columns is None)
+        )
+
+    def _width(self, d: int) -> int:
+        return d if self.columns_per_model == "all" else self.columns_per_model

@@ -1,0 +1,78 @@
+"""Whether a file's errors are those of the declared noise. A problem is a clause with no value.
+
+Too little noise is a problem too: the attack would distrust numbers that are exact, and the
+guarantee would be false.
+"""
+
+import math
+
+import numpy as np
+
+from leakgauge.core import Array, LinearSystem
+from leakgauge.methods.noise import Noise
+
+# The chance that one test refuses an honest file.
+ALARM = 1e-6
+TOO_MUCH = "its errors are too large for the declared noise"
+TOO_LITTLE = "its numbers are closer to the exact ones than the declared noise would leave them"
+
+
+def check_errors(
+    values: Array, errors: Array, slack: Array, rows: Array, noise: Noise, scale: float
+) -> str | None:
+    """`slack` is how far printing and arithmetic may move each of the file's `values`."""
+    least, most = np.maximum(np.abs(errors) - slack, 0), np.abs(errors) + slack
+    if not len(errors):
+        return None
+    if (beyond := ~(least <= _largest_error(noise, scale, len(errors)) * (1 + 1e-9))).any():
+        return (
+            f"{beyond.sum():,} of its {len(errors):,} numbers, the first in row {rows[beyond][0]},"
+            " differ from the recomputed ones by more than the declared noise and printed digits"
+            " allow"
+        )
+    if scale == 0:
+        return None
+    if noise.kind == "rounding":
+        off_grid = np.abs(values - np.round(values / scale) * scale) > slack + 1e-9 * scale
+        return "its numbers are not multiples of the declared step" if off_grid.any() else None
+    # A published zero may be a negative count that was raised, which leaves no error.
+    most = most[values != 0]
+    power = 1 if noise.kind == "laplace" else 2
+    unit = scale if noise.kind == "laplace" else noise.sd(scale)
+    return _check_sizes(least / unit, most / unit, power)
+
+
+def check_secret_noise(
+    exact: LinearSystem, secret: Array, noise: Noise, scale: float
+) -> str | None:
+    """On orthonormal rows, noise on the secret is white."""
+    basis, values = exact.matrix.row_space(exact.values)
+    mean, sd, weight = secret * 1.0, scale, 1.0
+    if noise.guarantee == "flip":
+        mean, sd = mean + scale * (1 - 2 * mean), math.sqrt(scale * (1 - scale))
+        # Rare flips have heavy tails, so each row counts for less. The kurtosis is 1/sd² − 3.
+        weight = 1 / max(1, 1 / sd**2 - 4)
+    errors = np.abs(values - basis.apply(mean[:, None]))[:, 0] / sd
+    return _check_sizes(errors, errors, 2, weight)
+
+
+def _largest_error(noise: Noise, scale: float, count: int) -> float:
+    from scipy.special import ndtri
+
+    if noise.unit_bound is not None:
+        return noise.unit_bound * scale
+    if noise.kind == "laplace":
+        return scale * math.log(count / ALARM)
+    return -noise.sd(scale) * ndtri(ALARM / count / 2)
+
+
+def _check_sizes(least: Array, most: Array, power: int, weight: float = 1.0) -> str | None:
+    """Σ|e|ᵖ/p is Gamma(m/p), for m unit Laplace errors (p = 1) or normal ones (p = 2)."""
+    from scipy.special import gammainc, gammaincc
+
+    def gamma(errors: Array) -> tuple[float, float]:
+        return weight * len(errors) / power, weight * np.sum(errors**power) / power
+
+    if not gammaincc(*gamma(least)) >= ALARM:
+        return TOO_MUCH
+    return TOO_LITTLE if len(most) and gammainc(*gamma(most)) < ALARM else None

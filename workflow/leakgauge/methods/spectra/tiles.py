@@ -1,0 +1,114 @@
+"""The off-diagonal part W of a kernel matrix, as the tiles of its lower triangle."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from leakgauge.core import Array
+from leakgauge.methods.kernels import Kernel, spans
+
+TILE = 512
+# Numbers this far below the largest are dropped, since products of them would be slow denormals.
+NEGLIGIBLE = 1e-18
+
+Map = Callable[[Callable[[int], Any], Iterable[int]], Iterator[Any]]
+
+
+@contextmanager
+def workers(threads: int) -> Iterator[Map]:
+    """An ordered `map` over threads. BLAS keeps to one, so no sum depends on their number."""
+    with _thread_pools().limit(limits=1), ThreadPoolExecutor(threads) as pool:
+        yield pool.map if threads > 1 else map
+
+
+def tile_bytes(n: int, dtype: type) -> int:
+    """The memory that keeps every tile."""
+    entries = sum((rows.stop - rows.start) * rows.stop for rows in spans(n, TILE))
+    return entries * np.dtype(dtype).itemsize
+
+
+class Tiles:
+    """Keeps the strips of tiles that fit in `memory`, and rebuilds the others on every pass.
+
+    Each tile has a float64 scale of its own, so float32 can hold entries of any size.
+    """
+
+    def __init__(
+        self, kernel: Kernel, points: Array, dtype: type, memory: float, run: Map = map
+    ) -> None:
+        self._kernel, self._points, self._dtype, self._run = kernel, points, dtype, run
+        self._fill = (dtype is np.float32 and kernel.fast_tiles(points)) or self._fill_from_block
+        self._spans = spans(len(points), TILE)
+        self._kept = self._allocate(memory)
+        self._scales = np.zeros((len(self._spans), len(self._spans)))
+        self._norms = np.zeros_like(self._scales)
+        self.passes = 0
+
+    @property
+    def frobenius(self) -> float:
+        """‖W‖_F, known after the first pass."""
+        mirrored = self._norms + np.tril(self._norms, -1).T
+        return math.hypot(*mirrored.ravel())
+
+    def apply(self, vectors: Array) -> Array:
+        """W times each row of `vectors`, which have unit length, in one pass over the tiles."""
+        operand: Array = np.array(vectors.T, self._dtype, order="C")
+        operand[np.abs(operand) < NEGLIGIBLE] = 0
+        total = np.zeros(operand.shape)
+        # The longest strips go first, so that the threads finish together.
+        strips = reversed(range(len(self._spans)))
+        for part in self._run(partial(self._apply_strip, operand), strips):
+            total[: len(part)] += part
+        self.passes += 1
+        return self._kernel.finite(total.T)
+
+    @np.errstate(all="ignore")
+    def _apply_strip(self, operand: Array, strip: int) -> Array:
+        """The product with one row of tiles, and with its mirror image above the diagonal."""
+        rows = self._spans[strip]
+        height = rows.stop - rows.start
+        kept = strip < len(self._kept)
+        store = self._kept[strip] if kept else np.empty(height * TILE, self._dtype)
+        result = np.zeros((rows.stop, operand.shape[1]))
+        for index, columns in enumerate(self._spans[: strip + 1]):
+            start = height * columns.start if kept else 0
+            tile = store[start : start + height * (columns.stop - columns.start)]
+            tile = tile.reshape(height, -1)
+            if self.passes == 0 or not kept:
+                self._scales[strip, index] = self._fill(rows, columns, tile)
+            scale = self._scales[strip, index]
+            if self.passes == 0:
+                squares = np.vecdot(tile, tile).sum(dtype=float)
+                self._norms[strip, index] = scale * math.sqrt(squares)
+            result[rows] += scale * (tile @ operand[columns])
+            if index < strip:
+                result[columns] = scale * (tile.T @ operand[rows])
+        return result
+
+    def _fill_from_block(self, rows: slice, columns: slice, out: Array) -> float:
+        block = self._kernel.block(self._points[rows], self._points[columns])
+        if rows == columns:
+            np.fill_diagonal(block, 0)
+        peak = float(self._kernel.finite(np.array([block.max(), -block.min()])).max())
+        np.divide(block, peak or 1.0, out=out)
+        out *= np.abs(out) > NEGLIGIBLE
+        return peak
+
+    def _allocate(self, memory: float) -> list[Array]:
+        """One flat array for each strip that fits, cut from one allocation to get large pages."""
+        ends = np.cumsum([(rows.stop - rows.start) * rows.stop for rows in self._spans])
+        ends = ends[ends * np.dtype(self._dtype).itemsize <= memory]
+        return np.split(np.empty(ends[-1], self._dtype), ends[:-1]) if len(ends) else []
+
+
+@cache
+def _thread_pools() -> Any:
+    """Finding the loaded BLAS libraries takes longer than a small spectrum, so do it once."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()

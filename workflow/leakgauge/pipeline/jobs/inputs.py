@@ -1,0 +1,27 @@
+"""A job's inputs, read from the shards of earlier stages."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from leakgauge.core import Array
+from leakgauge.methods.datasets import Dataset
+from leakgauge.pipeline.jobs.jobs import Job
+from leakgauge.pipeline.jobs.shards import load_arrays
+from leakgauge.pipeline.trials.replicates import Replicate, unpack_replicates
+
+
+def load_replicates(job: Job) -> Iterator[Replicate]:
+    """The job's replicates, with one block in memory at a time."""
+    dataset = Dataset.model_validate(job.settings["dataset"])
+    for path in job.paths("datasets"):
+        yield from unpack_replicates(
+            job.settings["seed"], dataset, load_arrays(path), job.replicates
+        )
+
+
+def load_columns(paths: Iterable[Path], names: Iterable[str]) -> dict[str, Array]:
+    """Some arrays of consecutive shards, joined."""
+    shards = [load_arrays(path) for path in paths]
+    return {name: np.concatenate([shard[name] for shard in shards]) for name in names}

@@ -1,0 +1,72 @@
+"""Every job writes one shard: a zip file, whose checksums show any damage."""
+
+import os
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from leakgauge.core import Array, LeakgaugeError
+from leakgauge.pipeline.jobs.atomic import atomic_file
+
+END_RECORD, END_RECORD_BYTES = b"PK\x05\x06", 22
+
+
+def is_whole(path: Path) -> bool:
+    """A quick test for truncation. Other damage shows when the shard is read."""
+    try:
+        with path.open("rb") as file:
+            file.seek(-END_RECORD_BYTES, os.SEEK_END)
+            return file.read(len(END_RECORD)) == END_RECORD
+    except OSError:
+        return False
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[zipfile.ZipFile]:
+    with atomic_file(path, private=True) as file, zipfile.ZipFile(file, "w") as archive:
+        yield archive
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[zipfile.ZipFile]:
+    """Open a shard after checking it. A damaged one is removed, so the next run rebuilds it."""
+    try:
+        archive = zipfile.ZipFile(path)
+        damaged = archive.testzip() is not None
+    except (FileNotFoundError, zipfile.BadZipFile, EOFError, ValueError, NotImplementedError):
+        damaged = True
+    if damaged:
+        path.unlink(missing_ok=True)
+        raise LeakgaugeError(f"the cached file {path} was damaged or lost. Run the study again.")
+    with archive:
+        yield archive
+
+
+def save_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
+    with writing(path) as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
+
+
+def load_arrays(path: Path) -> dict[str, Array]:
+    arrays = {}
+    with reading(path) as archive:
+        for name in archive.namelist():
+            with archive.open(name) as member:
+                arrays[Path(name).stem] = np.lib.format.read_array(member, allow_pickle=False)
+    return arrays
+
+
+def save_files(path: Path, files: Mapping[str, bytes]) -> None:
+    with writing(path) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+
+
+def load_files(path: Path) -> dict[str, bytes]:
+    with reading(path) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}

@@ -1,0 +1,149 @@
+"""The keys of a study file. Parts stay as written here, until the grid expands them."""
+
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, field_validator, model_validator
+
+from leakgauge.core import Settings, suggest
+from leakgauge.pipeline.study.fields import Place, check_keys, field_types, refuse, validated
+from leakgauge.pipeline.study.loading import FILE_KB, load_yaml, merged
+
+
+class Limits(Settings):
+    """A study past any of these is refused before it starts."""
+
+    cells: int = Field(200_000, ge=1, description="Combinations of settings.")
+    trials: int = Field(100_000_000, ge=1, description="Rows of `trials` and `spectra`.")
+    jobs: int = Field(20_000, ge=1, description="Snakemake jobs.")
+    memory_gb: float | None = Field(
+        None, gt=0, description="For one job, and for all local jobs. By default, the machine's."
+    )
+    file_kb: float = Field(FILE_KB, gt=0, description="The study file. Set it with --config.")
+
+
+class Plot(Settings):
+    """Columns of the result tables. What is left out is chosen from the experiment's axes."""
+
+    x: str | None = None
+    y: str | None = None
+    hue: str | None = Field(None, description="One colour for each value.")
+    col: str | None = Field(None, description="One panel for each value.")
+    title: str | None = Field(None, description="In place of the title that states the finding.")
+
+
+class Experiment(Settings):
+    dataset: Any
+    replicates: int = Field(1, ge=1, description="Datasets, or shuffles of the secret, drawn.")
+    plot: Plot = Plot()
+
+
+class SpectraExperiment(Experiment):
+    kernel: Any = None
+    release: Any = None
+
+    @model_validator(mode="after")
+    def _one_matrix(self) -> "SpectraExperiment":
+        if (self.kernel is None) == (self.release is None):
+            raise ValueError("give exactly one of `kernel` and `release`.")
+        return self
+
+
+class TrialsExperiment(Experiment):
+    release: Any
+    noise: Any = None
+    attack: Any = ["least_squares", "posterior"]
+    draws: int = Field(100, ge=1, description="Noise draws on each replicate.")
+    target: float = Field(0.95, gt=0, le=1, description="The accuracy whose threshold is reported.")
+
+
+class Judging(Settings):
+    """What the verdict judges. A gate replaces the default meaning of "broken"."""
+
+    planned: tuple[str, ...] = Field(
+        min_length=1, description="The `trials` experiments that hold what is to be published."
+    )
+    examples: bool = Field(False, description="Whether they only stand in for a real plan.")
+    fail_above: float | None = Field(None, ge=0, lt=1, description="Broken above this accuracy.")
+    max_exposed: int | None = Field(None, ge=0, description="Broken if more records are exposed.")
+    notes: tuple[str, ...] = Field((), description="Remarks that the verdict repeats.")
+
+    @field_validator("planned", "notes", mode="before")
+    @classmethod
+    def _one_or_several(cls, given: Any) -> Any:
+        return [given] if isinstance(given, str) else given
+
+
+class Study(Settings):
+    name: str = Field(description="Results go to results/<name>/.")
+    seed: int = 0
+    spectra: dict[str, SpectraExperiment] = {}
+    trials: dict[str, TrialsExperiment] = {}
+    verdict: Judging | None = None
+    limits: Limits = Limits()
+
+    @field_validator("name")
+    @classmethod
+    def _plain_name(cls, name: str) -> str:
+        name = unicodedata.normalize("NFC", name)
+        letters = "".join(c for c in name if not unicodedata.category(c).startswith("M"))
+        if not re.fullmatch(r"\w([\w .+-]{0,78}\w)?", letters) or name.casefold() == "readme.md":
+            raise ValueError(
+                f"{name!r:.60} cannot name a folder in results/. Use up to 80 letters, digits and"
+                " `_ - .`, with no slash, that start and end with a letter or digit."
+            )
+        return name
+
+    @model_validator(mode="after")
+    def _has_experiments(self) -> "Study":
+        if not self.spectra and not self.trials:
+            raise ValueError("the study has no experiment. Add one under `spectra` or `trials`.")
+        for name in self.spectra.keys() & self.trials.keys():
+            raise ValueError(f"{name!r} is in both `spectra` and `trials`. Rename one.")
+        for name in self.verdict.planned if self.verdict else ():
+            if name not in self.trials:
+                cure = suggest(name, self.trials)
+                raise ValueError(f"verdict.planned: {name!r} is not under `trials`. {cure}")
+        return self
+
+
+def read_study(paths: Sequence[Path], overrides: Mapping[str, Any] | None = None) -> Study:
+    """Later files and `overrides` are laid over earlier ones. `name` defaults to the file's."""
+    limits = _build(Limits, (overrides or {}).get("limits", {}), ("limits",))
+    tree: dict[str, Any] = {"name": paths[0].stem}
+    for path in paths:
+        tree = merged(tree, load_yaml(path, limits.file_kb))
+    return build_study(merged(tree, dict(overrides or {})))
+
+
+def build_study(tree: dict[str, Any]) -> Study:
+    return _build(Study, tree, ())
+
+
+def _build(model: Any, given: Any, place: Place) -> Any:
+    check_keys(given, model, place)
+    fields = {}
+    for key, value in given.items():
+        kind, inner = field_types(model)[key], (*place, key)
+        if value is None and kind.form in ("part", "named parts"):
+            continue
+        if kind.form == "part":
+            value = _build(kind.inner, value, inner)
+        elif kind.form == "named parts":
+            if not isinstance(value, dict):
+                raise refuse(inner, "expected a name for each experiment, with its keys below it.")
+            value = {name: _build(kind.inner, v, (*inner, name)) for name, v in value.items()}
+        elif kind.form in ("integer", "number") and value is not None:
+            value = _scientific(str(value))
+        elif key == "name" and isinstance(value, int):
+            value = str(value)
+        fields[key] = value
+    return validated(model, fields, place)
+
+
+def _scientific(text: str) -> str | float:
+    """Let 1e6 stand for a whole number."""
+    return float(text) if re.fullmatch(r"\d+(\.\d*)?[eE]\+?\d+", text) else text

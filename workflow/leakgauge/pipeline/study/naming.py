@@ -1,0 +1,88 @@
+"""A part as the result tables show it, and as its shards are named by it."""
+
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from leakgauge.core import Settings
+from leakgauge.pipeline.jobs.jobs import file_hash
+from leakgauge.pipeline.study.fields import Place
+from leakgauge.pipeline.study.grid import Resolved
+
+
+class Names:
+    def __init__(self, written: Mapping[Path, str]) -> None:
+        self._written = written
+        self._hashes: dict[Path, str] = {}
+
+    def columns(self, role: str, resolved: Resolved, formulas: bool = False) -> dict[str, Any]:
+        """Each setting as `<part>_<name>`: its value, or the formula that gave it."""
+        columns = {}
+        for path, value in _leaves(resolved.part):
+            if formulas and path in resolved.formulas:
+                value = resolved.formulas[path]
+            elif isinstance(value, Path):
+                value = self._written[value]
+            elif isinstance(value, tuple):
+                value = json.dumps(value, ensure_ascii=False) if value else None
+            if value is not None:
+                columns[_column(role, path)] = value
+        return columns
+
+    def identity(self, part: Settings) -> list[Any]:
+        """The settings, with each file standing for its content and not for its place."""
+        return [
+            [path, [self.hash(value), value.suffixes] if isinstance(value, Path) else value]
+            for path, value in _leaves(part)
+        ]
+
+    def files(self, *parts: Settings) -> dict[str, str]:
+        leaves = (value for part in parts for _, value in _leaves(part))
+        return {str(path): self.hash(path) for path in leaves if isinstance(path, Path)}
+
+    def hash(self, path: Path) -> str:
+        if path not in self._hashes:
+            self._hashes[path] = file_hash(path)
+        return self._hashes[path]
+
+
+def modules_of(*parts: Settings) -> frozenset[str]:
+    """The modules that define these parts and the parts within them."""
+    inner = [child for part in parts for _, child in _fields(part) if isinstance(child, Settings)]
+    own = frozenset(type(part).__module__ for part in parts)
+    return own | modules_of(*inner) if inner else own
+
+
+def series(*columns: Mapping[str, Any]) -> str:
+    """The settings that stay fixed along a curve over n or d."""
+    merged = {name: value for part in columns for name, value in part.items()}
+    return "; ".join(
+        f"{name}={value:.12g}" if isinstance(value, float) else f"{name}={value}"
+        for name, value in merged.items()
+        if name not in ("n", "d") or isinstance(value, str)
+    )
+
+
+def _fields(part: Settings) -> Iterator[tuple[Place, Any]]:
+    for name in type(part).model_fields:
+        value = getattr(part, name)
+        if isinstance(value, dict):
+            yield from (((name, key), value[key]) for key in sorted(value))
+        else:
+            yield (name,), value
+
+
+def _leaves(part: Settings) -> Iterator[tuple[Place, Any]]:
+    for path, value in _fields(part):
+        if isinstance(value, Settings):
+            yield from (((*path, *rest), leaf) for rest, leaf in _leaves(value))
+        else:
+            yield path, value
+
+
+def _column(role: str, path: Place) -> str:
+    if role == "dataset" and path in (("n",), ("d",)):
+        return path[0]
+    steps = path if path[0] == "kernel" else (role, *path)
+    return "_".join(steps[:-1] if steps[-1] == "kind" else steps)

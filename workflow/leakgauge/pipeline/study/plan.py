@@ -1,0 +1,118 @@
+"""The whole plan of a study: every job, from its datasets to its published folder."""
+
+import json
+import math
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from leakgauge.core import digest
+from leakgauge.pipeline.jobs.fingerprint import code_hash, library_versions
+from leakgauge.pipeline.jobs.jobs import Job
+from leakgauge.pipeline.jobs.layout import CACHE, stamp_path
+from leakgauge.pipeline.jobs.publishing import published_files
+from leakgauge.pipeline.jobs.shards import is_whole
+from leakgauge.pipeline.study.budget import Budget
+from leakgauge.pipeline.study.cells import Cells
+from leakgauge.pipeline.study.config import Study
+from leakgauge.pipeline.study.grid import Grid
+from leakgauge.pipeline.study.inspection import Inspection
+from leakgauge.pipeline.study.naming import Names
+from leakgauge.pipeline.study.plot_settings import check_plots
+from leakgauge.pipeline.study.snapshot import resolved_text
+from leakgauge.pipeline.study.tasks import Tasks
+
+NUMERICAL_LIBRARIES = ("numpy", "scipy", "scikit-learn", "pandas", "pyarrow")
+
+
+@dataclass(frozen=True)
+class Plan:
+    study: Study
+    jobs: list[Job]
+    """Each job comes after those that it reads. The last one publishes."""
+    cells: int
+    trials: int
+    """Like `cells`, it takes a typical count for `auto` scales."""
+    memory_limit: float
+    notes: list[str]
+    inspections: list[Inspection]
+
+    @property
+    def stamp(self) -> Path:
+        return stamp_path(self.study.name, self.jobs[-1].name)
+
+    def is_done(self, job: Job) -> bool:
+        return bool(published_files(self.stamp)) if job is self.jobs[-1] else is_whole(job.output)
+
+
+def make_plan(study: Study, folder: Path) -> Plan:
+    """Check the study and lay out its jobs. Its paths are relative to `folder`."""
+    budget = Budget(study.limits)
+    grid = Grid(folder, budget)
+    names = Names(grid.files)
+    tasks = Tasks(study.seed, names, budget)
+    cells = Cells(grid, names, tasks, budget)
+    outline: dict[str, Any] = {
+        "spectra": [c for name, one in study.spectra.items() for c in cells.spectra(name, one)],
+        "trials": [c for name, one in study.trials.items() for c in cells.trials(name, one)],
+    }
+    check_plots(study, outline)
+    budget.check("jobs", tasks.schedule.job_count(), ())
+    jobs = tasks.schedule.jobs()
+    outline["provenance"] = {
+        "code_version": library_versions("leakgauge")["leakgauge"],
+        "library_versions": library_versions(*NUMERICAL_LIBRARIES),
+        "input_hashes": {written: names.hash(path) for path, written in grid.files.items()},
+        "seed": study.seed,
+        "readings": tasks.readings,
+        "notes": list(cells.notes),
+        "verdict": study.verdict and study.verdict.settings(),
+    }
+    jobs += _final_jobs(study, outline, jobs, budget.cells, budget.trials)
+    inspections = list(tasks.inspections.values())
+    jobs[-1].settings["study"] = resolved_text(study, folder)
+    jobs[-1].name = digest(jobs[-1].name, jobs[-1].settings["study"])
+    uses = {job.name.partition(".")[0] for job in jobs} | set(tasks.inspections)
+    uses |= {path.stem for path in grid.files if path.is_relative_to(CACHE.resolve())}
+    jobs[-1].settings["uses"] = sorted(uses)
+    return Plan(
+        study, jobs, budget.cells, budget.trials, budget.memory, list(cells.notes), inspections
+    )
+
+
+def _final_jobs(
+    study: Study, outline: dict[str, Any], shards: list[Job], cells: int, trials: int
+) -> list[Job]:
+    """Tables, plots, report and publishing. Their names ignore how replicates were split."""
+
+    def follow(stage: str, settings: dict[str, Any], *earlier: Job, **needs: Any) -> Job:
+        # Dumped first, because the order of experiments shows in the results.
+        name = digest(stage, code_hash(stage), json.dumps(settings), [job.name for job in earlier])
+        inputs = {job.stage: [job.name] for job in earlier}
+        return Job(stage, name, study.name, settings, inputs, **needs)
+
+    memory_mb = 1000 + math.ceil(cells / 200)
+    stored: Counter[str] = Counter()
+    for job in shards:
+        stored[job.name.partition(".")[0]] += math.ceil(job.disk_bytes * (job.stage != "datasets"))
+    # The tables are built from one task's shards at a time, at about ten times their size.
+    largest_mb = math.ceil(max(stored.values()) / 1e5)
+    tables = follow(
+        "tables", outline, memory_mb=memory_mb + largest_mb, seconds=2 + trials / 1e6 + cells / 2e3
+    )
+    tables.disk_bytes = 2 * (4.0 * trials + 100 * cells)
+    for job in shards:
+        if job.stage != "datasets":
+            tables.inputs.setdefault(job.stage, []).append(job.name)
+    experiments = {**study.spectra, **study.trials}
+    chosen = {name: experiment.plot.settings() for name, experiment in experiments.items()}
+    drawing = {
+        "memory_mb": memory_mb,
+        "seconds": 3.0 * len(chosen),
+        "disk_bytes": 6e5 * len(chosen),
+    }
+    plots = follow("plots", {"plots": chosen}, tables, **drawing)
+    report = follow("reports", {"name": study.name}, tables, plots, memory_mb=memory_mb, seconds=2)
+    published = follow("published", {}, tables, plots, report, memory_mb=200, seconds=1)
+    return [tables, plots, report, published]

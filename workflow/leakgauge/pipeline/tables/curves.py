@@ -1,0 +1,135 @@
+"""One release on one dataset, under one noise law: its cells at every scale, and their summary."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from leakgauge.core import Array, Status
+from leakgauge.methods.bounds.ceiling import ceiling_threshold
+from leakgauge.pipeline.tables.intervals import crossing, half_width, mean_of_known
+from leakgauge.pipeline.tables.writing import GROUP_ROWS, Block, Row
+
+STATUS_NAMES = np.array([status.name.lower() for status in Status])
+ASSESSED = (
+    *("majority", "imputation", "ceiling", "delta", "hamming_bound"),
+    *("release_rms", "model_accuracy", "count_error"),
+)
+SCORED = ("balanced_accuracy", "auc", "tpr_at_1pct_fpr", "exposed", "exposed_positive")
+
+
+@dataclass(frozen=True)
+class Curve:
+    """Arrays are cells × replicates, and × draws for `hamming` and `status`."""
+
+    sweep: Mapping[str, Any]
+    columns: Row
+    assessed: Mapping[str, Array]
+    unit_mu: Array
+    prevalence: float
+
+    def cells(self, attack: Row) -> list[Row]:
+        levels = self.assessed["level"][:, 0].tolist()
+        scales = _shared_value(self.assessed["scale"]).tolist()
+        return [
+            self.columns | attack | self.sweep["levels"][level] | {"noise_scale": scale}
+            for level, scale in zip(levels, scales, strict=True)
+        ]
+
+    def trial_blocks(self, attack: Row, scored: Mapping[str, Array]) -> Iterator[Block]:
+        cells, shape = self.cells(attack), scored["hamming"].shape
+        hamming, status = scored["hamming"].ravel(), scored["status"].ravel()
+        for start in range(0, hamming.size, GROUP_ROWS):
+            span = np.arange(start, min(start + GROUP_ROWS, hamming.size))
+            cell, replicate, draw = np.unravel_index(span, shape)
+            wrong = np.where(status[span] == Status.OK, hamming[span], np.nan)
+            own = {
+                "noise_scale": self.assessed["scale"][cell, replicate],
+                "replicate": replicate,
+                "draw": draw,
+                "hamming": wrong,
+                "hamming_bound": self._bound(attack)[cell, replicate],
+                "accuracy": 1 - wrong / self.columns["n"],
+                "status": STATUS_NAMES[status[span]],
+            }
+            yield cells[cell[0] : cell[-1] + 1], cell - cell[0], own
+
+    def summary(self, attack: Row, scored: Mapping[str, Array]) -> dict[str, Array]:
+        status, target = scored["status"], self.sweep["target"]
+        cells, replicates, draws = status.shape
+        good = status == Status.OK
+        accuracy = np.where(good, 1 - scored["hamming"] / self.columns["n"], np.nan)
+        # Records share their noise and draws share their dataset, so neither is a unit otherwise.
+        units = accuracy[:, 0] if replicates == 1 else mean_of_known(accuracy)
+        mean, margin = mean_of_known(units), half_width(units)
+        if draws == 1 and self.sweep["one_table"] and self.columns["noise"] in ("none", "rounding"):
+            margin = np.where(margin > 1e-12, margin, np.nan)
+        succeeded = np.where(good, accuracy >= target - 1e-12, np.nan).reshape(cells, -1)
+        confident = mean_of_known(scored["confident"])
+        columns = {name: _shared_value(self.assessed[name]) for name in ASSESSED}
+        columns |= {name: mean_of_known(scored[name]) for name in SCORED}
+        has_ceiling = ~np.isnan(columns["ceiling"])
+        return columns | {
+            "trials": np.full(cells, replicates * draws),
+            "failed": (~good).sum(axis=(1, 2)),
+            "accuracy": mean,
+            "accuracy_low": np.clip(mean - margin, 0, 1),
+            "accuracy_high": np.clip(mean + margin, 0, 1),
+            "target": np.full(cells, target, dtype=float),
+            "success_rate": mean_of_known(succeeded),
+            "exposed_precision": columns["exposed"] / np.where(confident > 0, confident, np.nan),
+            "ceiling_holds": has_ceiling & self.sweep["independent"],
+            # A guarantee is only as good as its worst replicate.
+            "epsilon": self.assessed["epsilon"].max(axis=1),
+            "hamming_bound": _shared_value(self._bound(attack)),
+            "status": STATUS_NAMES[status.max(axis=(1, 2))],
+        }
+
+    def thresholds(self, summaries: Sequence[tuple[Row, Mapping[str, Array]]]) -> list[Row]:
+        """A row for each attack, and one for the strongest at each scale."""
+        ends = ("accuracy", "accuracy_low", "accuracy_high")
+        stacked = {name: np.array([s[name] for _, s in summaries]) for name in (*ends, "failed")}
+        winner = np.nan_to_num(stacked["accuracy"], nan=-1).argmax(axis=0)
+        best = {name: stacked[name][winner, np.arange(len(winner))] for name in ends}
+        best["failed"] = stacked["failed"].sum(axis=0)
+
+        first, target = summaries[0][1], self.sweep["target"]
+        scales = _shared_value(self.assessed["scale"])
+        order = np.argsort(scales, kind="stable")
+        baseline = np.fmax(first["majority"], first["imputation"]).max()
+        limit = None
+        if not np.isnan(self.unit_mu).any():
+            limit = ceiling_threshold(self.unit_mu, self.prevalence, target)
+        rows = []
+        for attack, curve in (*summaries, ({"attack": "best"}, best)):
+            middle, low, high = (crossing(scales[order], curve[e][order], target) for e in ends)
+            status = "target_below_baseline" if target <= baseline else middle.status
+            rows.append(
+                self.columns
+                | attack
+                | {
+                    "target": target,
+                    "threshold": middle.scale if middle.status == "ok" else None,
+                    # Past the largest scale tried, all that is known is a lower end.
+                    "threshold_low": low.between[0] if low.between else low.scale,
+                    "threshold_high": max(high.between or [high.scale])
+                    if high.status == "ok"
+                    else None,
+                    "ceiling_threshold": limit,
+                    "release_rms": float(first["release_rms"][0]),
+                    "status": "attack_failed" if curve["failed"].any() else status,
+                }
+            )
+        return rows
+
+    def _bound(self, attack: Row) -> Array:
+        """Lemma 4.1 is about least squares, which LP decoding equals for kernel ridge."""
+        same = attack["attack"] == "lp_decoding" and self.columns["release"] == "kernel_ridge"
+        bound = self.assessed["hamming_bound"]
+        return bound if same or attack["attack"] == "least_squares" else np.full_like(bound, np.nan)
+
+
+def _shared_value(values: Array) -> Array:
+    """The mean over replicates, and exactly their value where all agree."""
+    return np.where((values == values[:, :1]).all(axis=1), values[:, 0], mean_of_known(values))

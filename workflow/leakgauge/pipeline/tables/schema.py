@@ -1,0 +1,49 @@
+"""The columns of each table, after those that name the cell. A null means "does not apply"."""
+
+from leakgauge.methods.bounds.kernel_paper import BOUND_COLUMNS
+
+LEADING = {"experiment": str, "n": int, "d": int} | dict.fromkeys(
+    ("dataset", "kernel", "release", "noise", "attack"), str
+)
+PART_ORDER = ("dataset", "kernel", "release", "noise", "attack", "series")
+
+
+def _floats(names: str) -> dict[str, type]:
+    return dict.fromkeys(names.split(), float)
+
+
+SPECTRA = {
+    "replicate": int,
+    **_floats("spectral_norm diagonal_norm off_diagonal_norm off_diagonal_frobenius"),
+    **_floats("least_singular_value max_row_norm"),
+    **dict.fromkeys(BOUND_COLUMNS, float),
+    "status": str,
+}
+TRIALS = {
+    "replicate": int,
+    "draw": int,
+    "hamming": int,
+    **_floats("hamming_bound accuracy"),
+    "status": str,
+}
+SUMMARY = {
+    "trials": int,
+    "failed": int,
+    **_floats("accuracy accuracy_low accuracy_high target success_rate"),
+    **_floats("balanced_accuracy auc tpr_at_1pct_fpr exposed exposed_positive exposed_precision"),
+    **_floats("majority imputation ceiling"),
+    "ceiling_holds": bool,
+    **_floats("epsilon delta hamming_bound release_rms model_accuracy count_error"),
+    "status": str,
+}
+THRESHOLDS = {
+    **_floats("target threshold threshold_low threshold_high ceiling_threshold release_rms"),
+    "status": str,
+}
+EXPONENTS = {
+    "quantity": str,
+    "over": str,
+    "points": int,
+    **_floats("exponent exponent_low exponent_high"),
+}
+RECORDS = {"row": int, "mu": float}

@@ -1,0 +1,95 @@
+"""A dataset's replicates: their random streams, and their form as named arrays."""
+
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from leakgauge.core import Array, Stream
+from leakgauge.methods.datasets import Column, Data, Dataset, Public, RealDataset, SampledDataset
+
+FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Replicate:
+    number: int
+    data: Data
+    stream: Stream
+    imputation: float
+    """NaN for a sampled secret, which is independent of the public columns by construction."""
+
+
+def replicate_stream(seed: int, dataset: Dataset, n: int, number: int) -> Stream:
+    if isinstance(dataset, RealDataset):
+        return Stream.of(seed, dataset.identity(n), number)
+    assert isinstance(dataset, SampledDataset)
+    return Stream.of(seed, dataset.identity(), number)
+
+
+def draw_replicates(seed: int, dataset: Dataset, numbers: range) -> dict[str, Array]:
+    """A block of replicates. A real table's public columns are held once."""
+    if isinstance(dataset, SampledDataset):
+        drawn = [dataset.sample(replicate_stream(seed, dataset, dataset.n, k)) for k in numbers]
+        first, imputation = drawn[0], [np.nan] * len(drawn)
+        matrices = np.array([data.public.matrix for data in drawn])
+        arrays = {"matrix": matrices.astype(bool) if dataset.binary else matrices}
+    else:
+        assert isinstance(dataset, RealDataset)
+        first = dataset.load()
+        streams = [replicate_stream(seed, dataset, len(first.secret), k) for k in numbers]
+        drawn = [dataset.replicate(first, stream) for stream in streams]
+        distinct = drawn if dataset.shuffle else [first]
+        imputation = [impute(data, Stream.of(seed, "folds")) for data in distinct]
+        arrays = _table_arrays(first)
+    return arrays | {
+        "replicate": np.array(numbers),
+        "secret": np.array([data.secret for data in drawn]),
+        "prevalence": np.array(first.public.prevalence),
+        "imputation": np.resize(imputation, len(drawn)),
+    }
+
+
+def unpack_replicates(
+    seed: int, dataset: Dataset, block: Mapping[str, Array], numbers: range
+) -> Iterator[Replicate]:
+    """The replicates of a stored block that lie in `numbers`."""
+    prevalence, table = float(block["prevalence"]), None
+    if "columns" in block:
+        described = zip(json.loads(str(block["columns"])), block["values"], strict=True)
+        columns = tuple(Column(c[0], values, c[1] and tuple(c[1])) for c, values in described)
+        table = Public(block["matrix"], prevalence, columns)
+    for place, number in enumerate(block["replicate"].tolist()):
+        if number in numbers:
+            public = table or Public(block["matrix"][place].astype(float), prevalence)
+            data = Data(public, block["secret"][place], block.get("rows"))
+            stream = replicate_stream(seed, dataset, len(data.secret), number)
+            yield Replicate(number, data, stream, float(block["imputation"][place]))
+
+
+def impute(data: Data, stream: Stream) -> float:
+    """The cross-validated accuracy of logistic regression on the public columns alone."""
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.model_selection import StratifiedKFold, cross_val_predict
+    from sklearn.preprocessing import StandardScaler
+
+    secret, points = data.secret, data.public.matrix
+    folds = int(min(FOLDS, secret.sum(), (~secret).sum()))
+    if folds < 2:
+        return np.nan
+    if np.abs(points).max() > np.sqrt(len(points)):  # More than any z-score can be.
+        points = StandardScaler().fit_transform(points)
+    splits = StratifiedKFold(folds, shuffle=True, random_state=stream.generator().integers(2**31))
+    guesses = cross_val_predict(LogisticRegression(max_iter=1000), points, secret, cv=splits)
+    return float(np.mean(guesses == secret))
+
+
+def _table_arrays(data: Data) -> dict[str, Array]:
+    columns = data.public.columns or ()
+    return {
+        "matrix": data.public.matrix,
+        "rows": np.asarray(data.rows),
+        "columns": np.array(json.dumps([(column.name, column.levels) for column in columns])),
+        "values": np.array([column.values for column in columns]),
+    }

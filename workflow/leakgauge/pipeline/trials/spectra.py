@@ -1,0 +1,40 @@
+"""The spectrum of a kernel or of a release's matrix, on each replicate."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from leakgauge.core import Array, Status
+from leakgauge.methods.kernels import Kernel
+from leakgauge.methods.releases import Release
+from leakgauge.methods.spectra import kernel_spectrum
+from leakgauge.pipeline.trials.replicates import Replicate
+
+KERNEL_NORMS = ("spectral_norm", "diagonal_norm", "off_diagonal_norm", "off_diagonal_frobenius")
+NORMS = (*KERNEL_NORMS, "least_singular_value", "max_row_norm")
+
+
+def measure_spectra(
+    subject: Kernel | Release, replicates: Iterable[Replicate], threads: int
+) -> dict[str, Array]:
+    rows = [_measure(subject, replicate, threads) for replicate in replicates]
+    names = ("replicate", "status", *NORMS)
+    return {name: np.array([row.get(name, np.nan) for row in rows]) for name in names}
+
+
+def _measure(subject: Kernel | Release, replicate: Replicate, threads: int) -> dict[str, float]:
+    public = replicate.data.public
+    row = {
+        "replicate": replicate.number,
+        "status": Status.OK,
+        "max_row_norm": np.linalg.norm(public.matrix, axis=1).max(),
+    }
+    if isinstance(subject, Kernel):
+        spectrum = kernel_spectrum(subject, public.matrix, threads)
+        if not spectrum.converged:
+            return row | {"status": Status.NOT_CONVERGED}
+        return row | {name: getattr(spectrum, name) for name in KERNEL_NORMS}
+    extremes = subject.singular_range(public, replicate.stream)
+    if extremes is None:
+        return row | {"status": Status.ILL_CONDITIONED}
+    return row | {"least_singular_value": extremes[0], "spectral_norm": extremes[1]}

@@ -1,0 +1,1 @@
+"""Plots, the verdict and the HTML page, from result tables and findings."""

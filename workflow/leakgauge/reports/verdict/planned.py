@@ -1,0 +1,118 @@
+"""The finding on one planned release."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from leakgauge.reports.verdict import remedies
+from leakgauge.reports.verdict.cells import Cell, Row
+from leakgauge.reports.verdict.findings import Finding
+from leakgauge.reports.verdict.rules import RARE, Rule, default_harm, is_protected
+from leakgauge.reports.verdict.words import (
+    count,
+    guarantee_words,
+    noise_words,
+    release_words,
+    share,
+)
+
+STATUS_WORDS = {
+    "broken": "BROKEN",
+    "inconclusive": "INCONCLUSIVE",
+    "not_shown_broken": "NOT SHOWN BROKEN",
+}
+
+
+@dataclass(frozen=True)
+class Context:
+    """What the rest of the study knows of the same release."""
+
+    cells: Sequence[Cell]
+    unsuppressed: Sequence[Cell]
+    """The same, but with every count published, which a guarantee needs."""
+    thresholds: Sequence[Row]
+    ones_are_rarer: bool
+
+
+def finding_on(cell: Cell, rule: Rule, context: Context) -> Finding:
+    best, exposing, rarer = cell.best, cell.exposing, context.ones_are_rarer
+    status, reason = rule.apply(cell, rarer)
+    options = remedies.protections(context.unsuppressed, best.get("noise_epsilon"))
+    breakages = remedies.breakages(
+        context.cells, context.thresholds, lambda other: rule.apply(other, rarer)[0] == "broken"
+    )
+    noise = noise_words(best["noise"], best.get("noise_scale"))
+    if best["noise"] == "none" and "release_path" in best:
+        noise = "no noise beyond the printed digits"
+    lines = [f"{release_words(best)}, with {noise}", f"{STATUS_WORDS[status]}: {reason}."]
+    if status != "broken" and rule.gated and (harm := default_harm(cell, rarer)):
+        lines.append(f"Without your gate it would count as broken: {harm}.")
+    lines += [*_exposure_lines(exposing, rarer), *_accuracy_lines(best), _guarantee_line(best)]
+    lines += map(remedies.breakage_line, breakages)
+    if options and "release_suppress_below" in best:
+        lines.append("A guarantee needs every count to be published, with noise:")
+    lines += remedies.protection_lines(options, [cell, *context.unsuppressed])
+    return Finding(
+        experiment=best["experiment"],
+        release=best["release"],
+        noise=best["noise"],
+        scale=best.get("noise_scale"),
+        records=best["n"],
+        status=status,
+        reason=reason,
+        attack=best["attack"] if "accuracy" in best else None,
+        accuracy=best.get("accuracy"),
+        balanced_accuracy=best.get("balanced_accuracy"),
+        majority=best["majority"],
+        imputation=best.get("imputation"),
+        exposed=exposing.get("exposed"),
+        exposed_positive=exposing.get("exposed_positive"),
+        exposed_precision=exposing.get("exposed_precision"),
+        failed=cell.failed,
+        epsilon=best.get("epsilon"),
+        delta=best.get("delta"),
+        breakages=tuple(breakages),
+        protections=tuple(options),
+        better_buy=remedies.better_buy(options),
+        lines=tuple(lines),
+    )
+
+
+def _exposure_lines(row: Row, ones_are_rarer: bool) -> list[str]:
+    if "exposed" not in row:
+        return []
+    line = f"Exposed: {count(row['exposed'])} of {row['n']:,} records"
+    line += " on average" * (row["trials"] > 1) + " are guessed right with 99% confidence"
+    if not row["exposed"]:
+        return [f"{line}."]
+    line += f", {count(row['exposed_positive'])} of them with secret 1"
+    lines = [f"{line}. Of all guesses that sure, {share(row['exposed_precision'])} are right."]
+    if is_protected(row):
+        lines.append(
+            "Under the guarantee, such guesses rest on what the release says of similar people,"
+            " and hardly on the record's own secret."
+        )
+    elif row["majority"] > RARE:
+        lines.append(
+            f"A {int(not ones_are_rarer)} is easy to guess for a secret this rare, so by default"
+            f" only an exposed {int(ones_are_rarer)} counts as broken."
+        )
+    return lines
+
+
+def _accuracy_lines(row: Row) -> list[str]:
+    if "accuracy" not in row:
+        return []
+    line = f"Accuracy: {share(row['accuracy'])} by {row['attack']}"
+    if "balanced_accuracy" in row and row["accuracy"] < 1:
+        line += f" ({share(row['balanced_accuracy'])} balanced)"
+    line += f". With no release: {share(row['majority'])} by guessing the commoner value"
+    if "imputation" in row:
+        line += f", {share(row['imputation'])} by imputing from the public columns"
+    return [f"{line}."]
+
+
+def _guarantee_line(row: Row) -> str:
+    if "epsilon" not in row:
+        return "As planned, it has no guarantee."
+    weak = " That is too large to mean much." if row["epsilon"] > 10 else ""
+    return f"As planned, its guarantee is {guarantee_words(row['epsilon'], row['delta'])}.{weak}"

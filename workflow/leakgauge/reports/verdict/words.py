@@ -1,0 +1,81 @@
+"""Numbers, releases and noise in plain words. All of it is text, never markup."""
+
+from pathlib import PurePath
+
+from leakgauge.reports.verdict.cells import Row, settings
+
+RELEASES = {
+    "kernel_ridge": "Kernel ridge coefficients",
+    "regression": "Regression coefficients",
+    "marginals": "Tables of counts",
+    "released_kernel_ridge": "Kernel ridge coefficients",
+    "released_regression": "Regression coefficients",
+    "released_counts": "Counts",
+}
+NOISES = {
+    "gaussian": ("Gaussian noise", "of SD"),
+    "laplace": ("Laplace noise", "of scale"),
+    "rounding": ("rounding", "to a step of"),
+    "input_gaussian": ("Gaussian noise on the secret", "of SD"),
+    "randomized_response": ("randomized response", "with flip probability"),
+}
+# Settings at these values would only lengthen a name.
+USUAL = {"cells": "positive", "bins": 5, "penalty": 0}
+UNSAID = ("path", "secret", "positive")
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e7 else f"{value:.3g}"
+
+
+def share(value: float) -> str:
+    """Never rounds up to 100%."""
+    return "100%" if value >= 1 else f"{min(value, 0.999):.1%}".replace(".0%", "%")
+
+
+def count(value: float) -> str:
+    """A mean number of records. One that is not zero never shows as zero."""
+    return f"{value:,.1f}".removesuffix(".0") if value >= 1 else f"{value:.2g}"
+
+
+def noise_words(kind: str, scale: float | None = None) -> str:
+    if kind == "none" or scale == 0:
+        return "no noise"
+    name, unit = NOISES.get(kind, (f"{kind} noise", "of scale"))
+    return name if scale is None else f"{name} {unit} {number(scale)}"
+
+
+def guarantee_words(epsilon: float, delta: float) -> str:
+    return f"ε = {number(epsilon)}" + (f" at δ = {delta:g}" if delta else "")
+
+
+def release_words(row: Row) -> str:
+    name = RELEASES.get(row["release"]) or str(row["release"])
+    if "release_path" in row:
+        name += f" in {PurePath(row['release_path']).name}"
+    return name + _details(settings(row, "kernel", "release"), "release")
+
+
+def dataset_words(row: Row) -> str:
+    name = PurePath(row["dataset_path"]).name if "dataset_path" in row else row["dataset"]
+    shuffled = ", secret shuffled" if row.get("dataset_shuffle") else ""
+    return f"{name} (n = {row['n']:,}, d = {row['d']:,}{shuffled})"
+
+
+def kernel_words(row: Row) -> str:
+    return f"{row['kernel']} kernel" + _details(settings(row, "kernel"), "kernel")
+
+
+def _details(columns: Row, kind: str) -> str:
+    details = []
+    for column, value in columns.items():
+        key = column.removeprefix("release_").removeprefix("kernel_")
+        if column == kind or key in UNSAID or value is False or USUAL.get(key) == value:
+            continue
+        if column == "kernel":
+            details.append(f"{value} kernel")
+        elif value is True:
+            details.append(key)
+        else:
+            details.append(f"{key} = {value if isinstance(value, str) else number(value)}")
+    return f" ({', '.join(details)})" if details else ""

@@ -1,5 +1,0 @@
-"""Norms of kernel matrices, without holding the matrix in float64 or even holding it at all."""
-
-from leakgauge.spectra.norms import KernelSpectrum, kernel_spectrum, spectral_norm, spectrum_cost
-
-__all__ = ["KernelSpectrum", "kernel_spectrum", "spectral_norm", "spectrum_cost"]
