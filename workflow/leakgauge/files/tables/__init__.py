@@ -4,8 +4,8 @@ table = read_cells(path, header_optional=True)
 numbers = parse_numbers(table, table.column("estimate"))  # .values and .steps
 """
 
-from leakgauge.files.tables.cells import Cells, TextColumn, about
-from leakgauge.files.tables.files import read_cells
+from leakgauge.files.tables.cells import Cells, Grid, TextColumn, about
+from leakgauge.files.tables.files import read_cells, read_grids
 from leakgauge.files.tables.frames import frame_cells
 from leakgauge.files.tables.labels import canonical, clean, find_name, is_missing
 from leakgauge.files.tables.numbers import (
@@ -22,6 +22,7 @@ __all__ = [
     "Cells",
     "ColumnReading",
     "FileOptions",
+    "Grid",
     "Numbers",
     "Reading",
     "Source",
@@ -39,4 +40,5 @@ __all__ = [
     "parse_number",
     "parse_numbers",
     "read_cells",
+    "read_grids",
 ]

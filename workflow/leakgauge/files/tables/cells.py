@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import zip_longest
 
 import numpy as np
 
@@ -26,7 +27,20 @@ class Grid:
     rows: list[int] = field(default_factory=list)
     stored: dict[int, set[str]] = field(default_factory=dict)
     """`TextColumn.stored`, by the column's place."""
+    merged: list[tuple[range, range]] = field(default_factory=list)
+    """Each merged block: its rows as numbered in the file, and its columns' places from 0."""
+    lines: list[str] = field(default_factory=list)
+    """All lines of a text file, unsplit. Row r is `lines[r - 1]`."""
     warnings: list[str] = field(default_factory=list)
+
+    def padded(self, options: FileOptions | None = None) -> "Cells":
+        """Every row as a record, in columns named 1, 2, ..., as `parse_numbers` takes them."""
+        rows = np.array(self.rows)
+        columns = tuple(
+            TextColumn(str(place + 1), cells, rows, frozenset(self.stored.get(place, ())))
+            for place, cells in enumerate(zip_longest(*self.cells, fillvalue=""))
+        )
+        return Cells(columns, self.source, options or FileOptions(), tuple(self.warnings))
 
 
 @dataclass(frozen=True, eq=False)

@@ -31,7 +31,7 @@ def read_text(content: bytes, options: FileOptions) -> Grid:
     above = min((options.first_row or 1) - 1, len(lines))
     lines[:above] = [""] * above
     separator = separator or _find_separator(lines, options)
-    grid = Grid(Source(format="text", encoding=encoding, separator=separator))
+    grid = Grid(Source(format="text", encoding=encoding, separator=separator), lines=lines)
     if encoding == GUESSED and not options.encoding:
         grid.warnings.append(
             f"The file is not UTF-8 and was read as Windows-1252. If names look wrong, set "
@@ -43,8 +43,6 @@ def read_text(content: bytes, options: FileOptions) -> Grid:
         if any(cells):
             grid.cells.append(cells)
             grid.rows.append(row)
-    if options.header and len(grid.cells) > 1:
-        _align_header(grid, lines)
     return grid
 
 
@@ -147,10 +145,10 @@ def _score(sample: list[str], separator: str) -> float:
     return count / len(widths) * (whole + 1) / (len(cells) + 1)
 
 
-def _align_header(grid: Grid, lines: list[str]) -> None:
+def align_header(grid: Grid) -> None:
     """R's write.table gives its row numbers no name, and NumPy's savetxt adds a # to the names."""
     header, first = grid.cells[:2]
-    header_line, first_line = (lines[row - 1] for row in grid.rows[:2])
+    header_line, first_line = (grid.lines[row - 1] for row in grid.rows[:2])
     if 1 < len(header) == len(first) - 1 and header_line[0] == '"' and first_line[:3] == '"1"':
         header.insert(0, "")
     elif header[0] == "#" and len(header) == len(first) + 1 and all(map(is_number, first)):

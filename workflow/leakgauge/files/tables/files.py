@@ -7,12 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from leakgauge.core import LeakgaugeError
-from leakgauge.files.tables.cells import Cells, about
-from leakgauge.files.tables.delimited import read_text
+from leakgauge.files.tables.cells import Cells, Grid, about
+from leakgauge.files.tables.delimited import align_header, read_text
 from leakgauge.files.tables.frames import read_parquet
 from leakgauge.files.tables.layout import find_table
 from leakgauge.files.tables.options import FileOptions, option
-from leakgauge.files.tables.workbook import read_workbook
+from leakgauge.files.tables.workbook import read_sheets, read_workbook
 
 MOST_UNPACKED_BYTES = 256 << 20
 
@@ -52,6 +52,20 @@ def read_cells(
     return replace(table, source=table.source.model_copy(update={"gzip": packed}))
 
 
+def read_grids(path: Path, options: FileOptions | None = None) -> list[Grid]:
+    """The cells of a text file, or of each sheet that has any, with no search for a header."""
+    content, options = _read_bytes(Path(path)), options or FileOptions()
+    with about(Path(path).name):
+        content = _unpack(content) if content.startswith(b"\x1f\x8b") else content
+        if content.startswith(b"PK\x03\x04"):
+            grids = read_sheets(content, options)
+        else:
+            grids = [read_text(content, options)]
+        if not any(grid.cells for grid in grids):
+            raise LeakgaugeError("it is empty.")
+    return [grid for grid in grids if grid.cells]
+
+
 def refuse_options(options: FileOptions, what: str, *names: str) -> None:
     """An option that cannot apply is an error, since the file is not what its user thinks."""
     for name in names:
@@ -72,6 +86,8 @@ def _read(content: bytes, options: FileOptions, header_optional: bool) -> Cells:
                 raise LeakgaugeError(f"it is {what}. Save the table as CSV, xlsx or Parquet.")
         refuse_options(options, "a text file", "sheet")
         grid = read_text(content, options)
+        if options.header and len(grid.cells) > 1:
+            align_header(grid)
     return find_table(grid, options, header_optional)
 
 

@@ -55,6 +55,24 @@ def read_workbook(content: bytes, options: FileOptions, most_bytes: int) -> Grid
     return grid
 
 
+def read_sheets(content: bytes, options: FileOptions) -> list[Grid]:
+    from python_calamine import load_workbook
+
+    book, grids = load_workbook(io.BytesIO(content)), []
+    names = book.sheet_names
+    for name in [names[find_name(options.sheet, names, "sheet")]] if options.sheet else names:
+        sheet, grid = book.get_sheet_by_name(name), Grid(Source(format="xlsx", sheet=name))
+        for row, values in enumerate(sheet.to_python(skip_empty_area=False), 1):
+            cells = [cell_text(v, grid.stored.setdefault(i, set())) for i, v in enumerate(values)]
+            if any(cells):
+                grid.cells.append(cells)
+                grid.rows.append(row)
+        for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+            grid.merged.append((range(top + 1, bottom + 2), range(left, right + 1)))
+        grids.append(grid)
+    return grids
+
+
 def _choose_sheet(sheets: list[Any], name: str | None) -> Any:
     for sheet in sheets:
         # Some programs record a wrong extent, which would cut the table short.
