@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from leakgauge.core import Stream
-from leakgauge.methods.datasets import Column, Data, Dataset, Public
+from leakgauge.core import Binary, Column, Data, Knowledge, Output, PublicColumns, Stream
+from leakgauge.methods.datasets import Dataset
 from leakgauge.methods.datasets.encoding import encode
 from leakgauge.methods.noise import Noise
 from leakgauge.methods.releases import Release
@@ -66,7 +66,12 @@ def small_table(n=60):
         Column("score", random.normal(size=n)),
     )
     secret = random.random(n) < 0.4
-    return Data(Public(encode(columns), float(secret.mean()), columns), secret, np.arange(n) + 2)
+    return Data(
+        PublicColumns(encode(columns), columns),
+        Binary(float(secret.mean())),
+        secret,
+        np.arange(n) + 2,
+    )
 
 
 def example(name):
@@ -76,11 +81,22 @@ def example(name):
 
 def mechanism_of(release, data, noise="gaussian"):
     release = Release.model_validate(release)
-    return release.mechanism(data.public, Noise.model_validate(noise), STREAM)
+    return release.mechanism(data.public, data.secret_type, Noise.model_validate(noise), STREAM)
 
 
 def published(mechanism, secret, scale=0.0, draws=1):
-    return mechanism.publish(secret, mechanism.draw(STREAM, draws), scale)
+    """Every channel's numbers as one output."""
+    outputs = mechanism.publish(secret, mechanism.draw(STREAM, draws), scale)
+    status = np.max([output.statuses for output in outputs], axis=0)
+    return Output(np.vstack([output.values for output in outputs]), status)
+
+
+def evidence_of(mechanism, secret, scale=0.0, draws=1):
+    return mechanism.read(mechanism.publish(secret, mechanism.draw(STREAM, draws), scale), scale)
+
+
+def knowing(points, prevalence):
+    return Knowledge(PublicColumns(points), Binary(prevalence))
 
 
 def dense(matrix):

@@ -18,10 +18,10 @@ STRIP = 250
 
 def measure(points, memory):
     from leakgauge.methods.kernels import Polynomial
-    from leakgauge.methods.spectra import spectral_norm
+    from leakgauge.methods.spectra import kernel_spectrum
 
     start = time.perf_counter()
-    norm = spectral_norm(Polynomial(a=1, b=1, p=4), points, os.cpu_count(), memory)
+    norm = kernel_spectrum(Polynomial(a=1, b=1, p=4), points, os.cpu_count(), memory).spectral_norm
     return norm, time.perf_counter() - start, peak_bytes()
 
 

@@ -11,9 +11,9 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import linprog
 
-from leakgauge.core import ExplicitMatrix, LinearSystem, NoiseLaw
+from examples import knowing
+from leakgauge.core import Evidence, ExplicitMatrix
 from leakgauge.methods.attacks.decoding import BoxLpDecoding
-from leakgauge.methods.datasets import Public
 
 N, M, DRAWS, NOISE = 300, 1200, 100, 4.0
 
@@ -44,8 +44,8 @@ def main():
     queries = random.choice((-1.0, 1.0), (M, N))
     answers = queries @ random.integers(0, 2, (N, 1)) + random.normal(0, NOISE, (M, DRAWS))
 
-    system = LinearSystem(ExplicitMatrix(queries), answers, NoiseLaw(NOISE))
-    estimate, fast = timed(BoxLpDecoding().estimate, system, Public(np.zeros((N, 1)), 0.5))
+    system = Evidence.of(ExplicitMatrix(queries), answers, NOISE)
+    estimate, fast = timed(BoxLpDecoding().estimate, system, knowing(np.zeros((N, 1)), 0.5))
 
     first = {
         (form, method): timed(form, queries, answers[:, 0], method)[1]

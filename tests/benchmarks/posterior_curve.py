@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
-from leakgauge.core import InverseMatrix, LinearSystem, NoiseLaw
+from examples import knowing
+from leakgauge.core import Evidence, InverseMatrix
 from leakgauge.methods.attacks.least_squares import LeastSquares
 from leakgauge.methods.attacks.posterior import Posterior
-from leakgauge.methods.datasets import Public
 from leakgauge.methods.datasets.real import Table
 from leakgauge.methods.kernels import Gaussian
 from leakgauge.methods.noise import GaussianNoise
@@ -37,7 +37,7 @@ def load(records):
         name, points = "a sampled table", random.standard_normal((records, COLUMNS))
         latent = points[:, 0] + random.standard_normal(records)
         secret = latent > np.quantile(latent, 1 - PREVALENCE)
-    return name, Public(points, secret.mean()), secret[:, None]
+    return name, knowing(points, secret.mean()), secret[:, None]
 
 
 def time_eigh(kernel):
@@ -47,9 +47,9 @@ def time_eigh(kernel):
 
 
 def main(records):
-    name, public, secret = load(records)
-    n, d = public.matrix.shape
-    kernel = Gaussian(a=1 / d).matrix(public.matrix)
+    name, knowledge, secret = load(records)
+    n, d = knowledge.public.matrix.shape
+    kernel = Gaussian(a=1 / d).matrix(knowledge.public.matrix)
 
     baseline = time_eigh(kernel)
 
@@ -63,11 +63,11 @@ def main(records):
 
     print(f"{name}: n = {n}, d = {d}, {len(scales)} noise scales, {DRAWS} draws each")
     for scale in scales:
-        system = LinearSystem(matrix, exact + scale * noise, NoiseLaw(scale))
+        system = Evidence.of(matrix, exact + scale * noise, scale)
         start = time.perf_counter()
-        strong = Posterior().estimate(system, public)
+        strong = Posterior().estimate(system, knowledge)
         seconds += time.perf_counter() - start
-        weak = LeastSquares().estimate(system, public)
+        weak = LeastSquares().estimate(system, knowledge)
         accuracies = [((guess.scores >= 0.5) == secret).mean() for guess in (weak, strong)]
         if strong.status.any() or accuracies[1] < accuracies[0] - 0.01:
             sys.exit("posterior failed, or fell below least squares")

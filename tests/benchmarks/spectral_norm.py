@@ -37,9 +37,9 @@ def baseline(settings, points):
 
 def tiled(settings, points):
     from leakgauge.methods.kernels import Kernel
-    from leakgauge.methods.spectra import spectral_norm
+    from leakgauge.methods.spectra import kernel_spectrum
 
-    return spectral_norm(Kernel.model_validate(settings), points, os.cpu_count())
+    return kernel_spectrum(Kernel.model_validate(settings), points, os.cpu_count()).spectral_norm
 
 
 def peak_bytes():

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from examples import RIDGE, STREAM, dense, mechanism_of, published, sampled
+from examples import RIDGE, STREAM, dense, evidence_of, mechanism_of, published, sampled
 from leakgauge.methods.attacks import Attack
 from leakgauge.methods.noise import Noise
 from leakgauge.pipeline.trials.attacking import attack_scales
@@ -14,7 +14,7 @@ ON_OUTPUT = [kind for kind, law in Noise.kinds().items() if not law.on_secret]
 
 def errors(kind, scale, draws=50):
     mechanism = mechanism_of(RIDGE, DATA, kind)
-    exact = mechanism.exact(DATA.secret).values
+    exact = mechanism.channels[0].exact(DATA.secret).values
     return published(mechanism, DATA.secret, scale, draws).values - exact
 
 
@@ -54,10 +54,16 @@ def test_auto_covers_the_fall_of_accuracy(kind):
 
 def test_aligned_noise_does_more_harm_than_random_signs():
     inverse = np.linalg.inv(
-        dense(mechanism_of(RIDGE | {"kernel": {"kind": "gaussian", "a": 0.02}}, DATA).query.matrix)
+        dense(
+            mechanism_of(RIDGE | {"kernel": {"kind": "gaussian", "a": 0.02}}, DATA)
+            .channels[0]
+            .query.matrix
+        )
     )
     release = RIDGE | {"kernel": {"kind": "gaussian", "a": 0.02}}
-    aligned, signs = (mechanism_of(release, DATA, k).draw(STREAM, 20) for k in ("aligned", "sign"))
+    aligned, signs = (
+        mechanism_of(release, DATA, k).draw(STREAM, 20)[0] for k in ("aligned", "sign")
+    )
     assert (
         np.linalg.norm(inverse @ aligned, axis=0).min()
         > 0.95 * np.linalg.norm(inverse, 2) * 200**0.5
@@ -71,12 +77,14 @@ def test_outliers_hit_exactly_their_fraction():
 
 def test_noise_on_the_secret_comes_before_the_release():
     mechanism = mechanism_of(RIDGE, DATA, "randomized_response")
-    fitted = mechanism.query.matrix.solve(published(mechanism, DATA.secret, 0.2, 100).values)
+    fitted = mechanism.channels[0].query.matrix.solve(
+        published(mechanism, DATA.secret, 0.2, 100).values
+    )
     assert np.abs(fitted - fitted.round()).max() < 1e-9
     assert np.mean(fitted.round() != DATA.secret[:, None]) == pytest.approx(0.2, abs=0.01)
 
     mechanism = mechanism_of({"kind": "subset_sums", "queries": 50}, DATA, "input_gaussian")
-    system = mechanism.read(published(mechanism, DATA.secret, 0.7, 400).values, 0.7)
+    system = evidence_of(mechanism, DATA.secret, 0.7, 400)
     residual = system.values - system.matrix.apply(DATA.secret[:, None] * 1.0)
     assert np.abs(np.cov(residual) - 0.49 * np.eye(50)).max() < 0.13
 
@@ -84,5 +92,5 @@ def test_noise_on_the_secret_comes_before_the_release():
 @pytest.mark.parametrize(("step", "exact"), [(1, True), (0.1, True), (5, False), (0.3, False)])
 def test_an_attacker_knows_when_rounding_leaves_counts_exact(step, exact):
     mechanism = mechanism_of("subset_sums", DATA, "rounding")
-    system = mechanism.read(published(mechanism, DATA.secret, step).values, step)
-    assert (system.noise.sd == 0) == exact
+    system = evidence_of(mechanism, DATA.secret, step)
+    assert (not system.sd.any()) == exact

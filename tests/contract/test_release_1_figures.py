@@ -56,7 +56,7 @@ def test_an_audit_gives_its_old_verdict(folder, name):
     assert old.keys() <= new.keys() and before.keys() <= after.keys()
     assert new["status"] == old["status"]
     for key in ("records", "scale", "majority", "imputation", "epsilon", "delta"):
-        assert after[key] == pytest.approx(before[key], rel=1e-6)
+        assert after[key] == (before[key] and pytest.approx(before[key], rel=1e-6))
     assert after["accuracy"] == pytest.approx(before["accuracy"], abs=0.02)
     scales = {option["noise"]: option["scale"] for option in after["protections"]}
     for option in before["protections"]:

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
-from examples import RELEASES, STREAM, dense, example, mechanism_of, published
+from examples import RELEASES, STREAM, dense, evidence_of, example, mechanism_of
 from leakgauge.methods.attacks import Attack
+from leakgauge.methods.attacks.gaussian import gaussian_system
 from leakgauge.methods.releases import Release
 from leakgauge.pipeline.study.fields import field_types
 from leakgauge.pipeline.trials.attacking import attack_scales
@@ -26,31 +27,14 @@ def test_every_kind_has_an_example():
 
 
 @every_release
-def test_the_true_secret_satisfies_the_exact_system(name):
-    data, release = example(name)
-    mechanism = mechanism_of(release, data, "none")
-    answers = published(mechanism, data.secret)
-    system = mechanism.read(answers.values, 0.0)
-    lower, upper = system.limits or (system.values, system.values)
-
-    def violation(secret):
-        product = system.matrix.apply(secret[:, None] * 1.0)
-        return max((lower - product).max(), (product - upper).max())
-
-    assert not answers.status.any()
-    assert violation(data.secret) < 1e-8
-    assert max(violation(~data.secret), violation(np.ones(len(data.secret)))) > 1e-4
-
-
-@every_release
 def test_planning_knows_the_size(name):
     data, release = example(name)
     mechanism = mechanism_of(release, data)
     size = release.size(data.shape())
-    rows, records = mechanism.read(published(mechanism, data.secret).values, 0.0).matrix.shape
+    rows, records = evidence_of(mechanism, data.secret).matrix.shape
     assert (records, size.per_draw) == (size.records, mechanism.per_draw)
     assert rows <= size.rows <= 2 * rows
-    assert release.linear == all(part.query.linear for part, _ in mechanism.parts())
+    assert release.linear == all(part.query.linear for part in mechanism.channels)
 
 
 @every_release
@@ -64,8 +48,8 @@ def test_sensitivity_is_what_flipping_each_bit_gives(name):
     flipped = data.secret[:, None] ^ np.eye(len(data.secret), dtype=bool)
     moves = np.vstack(
         [
-            (part.query.answer(flipped * 1.0).values - part.exact(data.secret).values) / factor
-            for part, factor in mechanism.parts()
+            (part.query.answer(flipped * 1.0).values - part.exact(data.secret).values) / part.factor
+            for part in mechanism.channels
         ]
     )
     np.testing.assert_allclose(guarantee.mu, np.linalg.norm(moves, axis=0), rtol=1e-7, atol=1e-12)
@@ -81,9 +65,10 @@ def test_sensitivity_is_what_flipping_each_bit_gives(name):
 def test_the_system_states_the_noise_on_its_rows(name):
     data, release = example(name)
     mechanism, scale = mechanism_of(release, data), 1e-3
-    values = published(mechanism, data.secret, scale, draws=40).values
-    systems = [mechanism.read(column[:, None], scale) for column in values.T]
-    residuals = [(s.values[:, 0] - dense(s.matrix) @ data.secret) / s.noise.sd for s in systems]
+    outputs = mechanism.publish(data.secret, mechanism.draw(STREAM, 40), scale)
+    read = (mechanism.read([one.trials([k]) for one in outputs], scale) for k in range(40))
+    systems = [gaussian_system(evidence, data.secret_type) for evidence in read]
+    residuals = [(s.values[:, 0] - dense(s.matrix) @ data.secret) / s.sd for s in systems]
     # A nonlinear score's slope is taken from the prior, so there the match is rough.
     assert np.std(residuals) == pytest.approx(1, abs=0.12 if release.linear else 0.45)
 
@@ -91,9 +76,11 @@ def test_the_system_states_the_noise_on_its_rows(name):
 @every_release
 def test_the_least_singular_value_matches_lapack(name):
     data, release = example(name)
-    values = np.linalg.svd(dense(release.bind(data.public, STREAM).matrix), compute_uv=False)
+    values = np.linalg.svd(
+        dense(release.bind(data.public, data.secret_type, STREAM).matrix), compute_uv=False
+    )
     least = values[-1] if len(values) == len(data.secret) else 0
-    found = release.singular_range(data.public, STREAM)
+    found = release.singular_range(data.public, data.secret_type, STREAM)
     assert found == pytest.approx((least, values[0]), rel=1e-6, abs=1e-7 * values[0])
 
 

@@ -16,7 +16,7 @@ def test_moments_and_flags(kind):
     assert (np.abs(points.mean(axis=0)).max() < 0.08) == model.centred
     assert data.shape().binary == model.binary
     assert data.secret.mean() == pytest.approx(0.3, abs=0.02)
-    assert data.public.prevalence == 0.3
+    assert data.secret_type.prevalence == 0.3
     assert np.abs(np.corrcoef(data.secret, points.T)[0, 1:]).max() < 0.05
 
 

@@ -103,7 +103,7 @@ def test_lemma_4_1_is_never_broken(seed, dataset, kernel, noise, n, a, ridge):
     data = sampled(dataset, n=n, d=5, seed=seed)
     release = {"kind": "kernel_ridge", "kernel": {"kind": kernel, "a": a}, "ridge": ridge}
     mechanism = mechanism_of(release, data, noise)
-    size = np.linalg.norm(mechanism.query.matrix.solve(np.eye(n)), 2)
+    size = np.linalg.norm(mechanism.channels[0].query.matrix.solve(np.eye(n)), 2)
     largest_errors = np.geomspace(0.02, 0.6, 12) / size
     scales = largest_errors * (2 if noise == "rounding" else 1)
     result = attack_scales(

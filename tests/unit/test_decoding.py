@@ -8,7 +8,8 @@ from scipy import sparse
 from scipy.optimize import linprog, lsq_linear
 from sklearn.datasets import load_breast_cancer
 
-from leakgauge.core import ExplicitMatrix, InverseMatrix, LinearSystem, NoiseLaw, Status
+from examples import knowing
+from leakgauge.core import Evidence, ExplicitMatrix, InverseMatrix, Status
 from leakgauge.methods.attacks.decoding import (
     BoxLeastSquares,
     BoxLpDecoding,
@@ -16,8 +17,8 @@ from leakgauge.methods.attacks.decoding import (
     interior_point,
     kinds,
 )
+from leakgauge.methods.attacks.gaussian import GaussianSystem
 from leakgauge.methods.attacks.least_squares import LeastSquares
-from leakgauge.methods.datasets import Public
 from leakgauge.methods.kernels import Gaussian, Polynomial
 
 ATTACKS = [LpDecoding(), BoxLpDecoding(), BoxLeastSquares()]
@@ -52,12 +53,17 @@ def solver(request, monkeypatch):
 
 
 def release(matrix, scales, secret=None):
-    """One draw at each scale, what the attacker knows, and the secret as a column."""
+    """One draw at each scale, the prevalence, and the secret as a column."""
     matrix = matrix if isinstance(matrix, InverseMatrix) else ExplicitMatrix(matrix)
     (rows, records), random = matrix.shape, np.random.default_rng(1)
     secret = (random.random(records) < 0.3 if secret is None else secret)[:, None]
     values = matrix.apply(1.0 * secret) + random.standard_normal((rows, len(scales))) * scales
-    return LinearSystem(matrix, values, NoiseLaw()), Public(np.zeros((records, 1)), 0.3), secret
+    return GaussianSystem(matrix, values, 0.0), 0.3, secret
+
+
+def least_squares(system, prevalence):
+    knowledge = knowing(np.zeros((system.matrix.shape[1], 1)), prevalence)
+    return LeastSquares().estimate(Evidence.of(system.matrix, system.values), knowledge)
 
 
 def reference(attack, system):
@@ -82,9 +88,9 @@ def reference(attack, system):
             yield lsq_linear(both, lower, bounds, "bvls", tol=1e-13, max_iter=9999).x[:records]
 
 
-def assert_optimal(attack, system, public):
+def assert_optimal(attack, system, prevalence):
     """Compare the objectives, and return the share of bits on which the two solutions agree."""
-    estimate = attack.estimate(system, public)
+    estimate = attack.decode(system, prevalence)
     expected = np.array(list(reference(attack, system))).T
     lower, upper = system.limits or (system.values, system.values)
     ours, theirs = (
@@ -100,59 +106,59 @@ def assert_optimal(attack, system, public):
 @each_attack
 @pytest.mark.parametrize("name", MATRICES)
 def test_the_objective_is_optimal(attack, name, solver):
-    system, public, _ = release(MATRICES[name], [0, 0.1, 3, 1e4])
-    assert_optimal(attack, system, public)
+    system, prevalence, _ = release(MATRICES[name], [0, 0.1, 3, 1e4])
+    assert_optimal(attack, system, prevalence)
 
 
 @each_attack
 def test_bits_match_where_the_optimum_is_unique(attack, solver):
     matrix = np.random.default_rng(0).standard_normal((150, 50))
-    system, public, _ = release(matrix, np.geomspace(2, 200, 12))
-    assert assert_optimal(attack, system, public) >= 0.99
+    system, prevalence, _ = release(matrix, np.geomspace(2, 200, 12))
+    assert assert_optimal(attack, system, prevalence) >= 0.99
 
 
 @each_attack
 @pytest.mark.parametrize("name", ["signs", "sparse and wide"])
 def test_rows_with_limits_cost_nothing_inside_them(attack, name, solver):
-    system, public, _ = release(MATRICES[name], [0.5, 5])
+    system, prevalence, _ = release(MATRICES[name], [0.5, 5])
     below, above = (
         np.resize(ends, len(system.values))[:, None] for ends in ([0, 1, 0], [0, 2, 50])
     )
     limits = (system.values - below, system.values + above)
-    assert_optimal(attack, replace(system, limits=limits), public)
+    assert_optimal(attack, replace(system, limits=limits), prevalence)
 
 
 @pytest.mark.parametrize("magnitude", [1e3, 1e9])
 def test_lp_decoding_ignores_wild_answers_that_ruin_least_squares(magnitude):
-    system, public, secret = release(2 * bits(800, 200) - 1, np.ones(5))
+    system, prevalence, secret = release(2 * bits(800, 200) - 1, np.ones(5))
     system.values[::10] += magnitude * (2 * bits(80, 5) - 1)
     for attack in (LpDecoding(), BoxLpDecoding()):
-        estimate = attack.estimate(system, public)
+        estimate = attack.decode(system, prevalence)
         assert (estimate.status == Status.OK).all()
         assert ((estimate.scores >= 0.5) == secret).mean() >= 0.99
-    assert ((LeastSquares().estimate(system, public).scores >= 0.5) == secret).mean() < 0.6
+    assert ((least_squares(system, prevalence).scores >= 0.5) == secret).mean() < 0.6
 
 
 @each_attack
 def test_a_draw_does_not_depend_on_its_batch(attack):
-    system, public, _ = release(MATRICES["counts"], [0, 0.01, 1, 5, 1e3])
-    together = attack.estimate(system, public).scores
+    system, prevalence, _ = release(MATRICES["counts"], [0, 0.01, 1, 5, 1e3])
+    together = attack.decode(system, prevalence).scores
     for draw in range(system.draws):
-        alone = attack.estimate(replace(system, values=system.values[:, [draw]]), public)
+        alone = attack.decode(replace(system, values=system.values[:, [draw]]), prevalence)
         np.testing.assert_allclose(alone.scores[:, 0], together[:, draw], atol=1e-8)
 
 
 @each_attack
 def test_records_that_no_row_mentions_stay_at_the_prevalence(attack, solver):
-    system, public, _ = release(np.hstack([MATRICES["counts"], np.zeros((120, 3))]), [1.0])
-    np.testing.assert_allclose(attack.estimate(system, public).scores[-3:], 0.3, atol=0.05)
+    system, prevalence, _ = release(np.hstack([MATRICES["counts"], np.zeros((120, 3))]), [1.0])
+    np.testing.assert_allclose(attack.decode(system, prevalence).scores[-3:], 0.3, atol=0.05)
 
 
 @each_attack
 @pytest.mark.parametrize("rows", [0, 4])
 def test_a_release_that_says_nothing_gives_the_prevalence(attack, rows):
-    system, public, _ = release(np.zeros((rows, 6)), [0.0, 1.0])
-    estimate = attack.estimate(system, public)
+    system, prevalence, _ = release(np.zeros((rows, 6)), [0.0, 1.0])
+    estimate = attack.decode(system, prevalence)
     assert (estimate.status == Status.OK).all()
     np.testing.assert_allclose(estimate.scores, 0.3)
 
@@ -161,8 +167,10 @@ def test_a_release_that_says_nothing_gives_the_prevalence(attack, rows):
 def test_an_unsolved_draw_is_marked_and_spares_the_others(attack, monkeypatch):
     monkeypatch.setattr(kinds, "_patience", lambda size: 0)
     monkeypatch.setattr(interior_point, "MAX_STEPS", 2)
-    system, public, _ = release(MATRICES["counts"], [0, 5, np.nan])
-    assert list(attack.estimate(system, public).status) == [Status.OK] + [Status.NOT_CONVERGED] * 2
+    system, prevalence, _ = release(MATRICES["counts"], [0, 5, np.nan])
+    assert (
+        list(attack.decode(system, prevalence).status) == [Status.OK] + [Status.NOT_CONVERGED] * 2
+    )
 
 
 def kernel_ridge(kernel, ridge, scales, records=None):
@@ -173,23 +181,23 @@ def kernel_ridge(kernel, ridge, scales, records=None):
 
 
 def test_without_a_box_kernel_ridge_gives_the_scores_of_least_squares():
-    system, public, _ = kernel_ridge(Polynomial(p=2), 1, [0, 1e-5, 1])
-    expected = LeastSquares().estimate(system, public).scores
-    np.testing.assert_array_equal(LpDecoding().estimate(system, public).scores, expected)
+    system, prevalence, _ = kernel_ridge(Polynomial(p=2), 1, [0, 1e-5, 1])
+    expected = least_squares(system, prevalence).scores
+    np.testing.assert_array_equal(LpDecoding().decode(system, prevalence).scores, expected)
 
 
 @pytest.mark.parametrize("attack", ATTACKS[1:], ids=lambda attack: attack.kind)
 @pytest.mark.parametrize("kernel", [Gaussian(a=1 / 30), Polynomial(p=2)], ids=["gaussian", "p=2"])
 def test_box_attacks_solve_kernel_ridge_at_every_scale(attack, kernel):
-    system, public, _ = kernel_ridge(kernel, 0.1, [1e-3, 0.03, 1, 1e3], records=100)
-    assert assert_optimal(attack, system, public) >= 0.99
+    system, prevalence, _ = kernel_ridge(kernel, 0.1, [1e-3, 0.03, 1, 1e3], records=100)
+    assert assert_optimal(attack, system, prevalence) >= 0.99
 
-    system, public, secret = kernel_ridge(kernel, 1, [0, 1e-7, 1e3], records=300)
-    estimate = attack.estimate(system, public)
+    system, prevalence, secret = kernel_ridge(kernel, 1, [0, 1e-7, 1e3], records=300)
+    estimate = attack.decode(system, prevalence)
     assert (estimate.status == Status.OK).all()
     assert ((estimate.scores[:, :2] >= 0.5) == secret).all()
 
 
 def test_a_box_attack_refuses_a_matrix_that_rounding_has_ruined():
-    system, public, _ = kernel_ridge(Polynomial(p=1), 1e-14, [0.0])
-    assert BoxLpDecoding().estimate(system, public).status[0] == Status.ILL_CONDITIONED
+    system, prevalence, _ = kernel_ridge(Polynomial(p=1), 1e-14, [0.0])
+    assert BoxLpDecoding().decode(system, prevalence).status[0] == Status.ILL_CONDITIONED

@@ -37,7 +37,7 @@ def test_one_program_finds_what_a_program_for_each_record_does(seed, count, shar
 def test_the_posterior_exposes_every_record_that_overlapping_tables_force():
     data = small_table(70)
     mechanism = mechanism_of({"kind": "marginals", "k": 2, "bins": 3}, data, "none")
-    rows = mechanism.query.matrix.explicit()
+    rows = mechanism.channels[0].query.matrix.explicit()
     forced = forced_one_by_one(rows, rows @ data.secret, rows @ data.secret)
     result = attack_scales(
         mechanism, Attack.model_validate("posterior"), data, STREAM, np.zeros(1), 1

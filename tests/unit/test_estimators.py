@@ -10,11 +10,10 @@ from scipy.optimize import minimize
 from scipy.special import huber
 from scipy.stats import norm
 from sklearn.kernel_ridge import KernelRidge
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, QuantileRegressor
 
 from examples import STREAM, dense, joint, mechanism_of, published, sampled, small_table
-from leakgauge.core import LeakgaugeError, Status
-from leakgauge.methods.datasets import Data, Public
+from leakgauge.core import Binary, Data, LeakgaugeError, PublicColumns, Status
 from leakgauge.methods.releases import Release
 from leakgauge.methods.releases.regression.losses import HUBER_REACH, Huber, Squared
 from leakgauge.methods.releases.regression.models import Models, Shrinker
@@ -46,7 +45,9 @@ def test_kernel_ridge_matches_scikit_learn(ours, theirs):
     release = {"kind": "kernel_ridge", "kernel": ours, "ridge": 0.7}
     np.testing.assert_allclose(exact(release), model.dual_coef_, atol=1e-9)
     others = sampled("gaussian", d=5, seed=1).public
-    guesses = mechanism_of(release, DATA).query.predict(model.dual_coef_[:, None], others)
+    guesses = (
+        mechanism_of(release, DATA).channels[0].query.predict(model.dual_coef_[:, None], others)
+    )
     np.testing.assert_array_equal(guesses[:, 0], model.predict(others.matrix) >= 0.5)
 
 
@@ -68,7 +69,7 @@ def test_glms_match_statsmodels(loss, family):
 
 def test_columns_in_raw_units_are_not_taken_for_collinear():
     units = np.array([1e-4, 1, 1e3, 1e6, 1])
-    raw = Data(Public(X * units, 0.5), DATA.secret)
+    raw = Data(PublicColumns(X * units), Binary(0.5), DATA.secret)
     logistic = WHOLE | {"loss": "logistic"}
     np.testing.assert_allclose(exact(logistic, raw)[1:] * units, exact(logistic)[1:], rtol=1e-7)
 
@@ -100,9 +101,9 @@ def test_hubers_blurred_score_matches_quadrature(eta):
 
 
 def test_shrinking_a_linear_model_gives_the_normal_posterior():
-    p, sd, squares = DATA.public.prevalence, 0.05, (X**2).sum(axis=0)
+    p, sd, squares = DATA.secret_type.prevalence, 0.05, (X**2).sum(axis=0)
     noisy = np.linspace(-0.2, 0.2, X.shape[1])
-    shrinker = Shrinker(Models(X, 1, False, 0.0), Squared(), DATA.public)
+    shrinker = Shrinker(Models(X, 1, False, 0.0), Squared(), p, real=False)
     theta, doubt = shrinker.shrink(noisy[:, None, None], sd, 1)
 
     mean, precision = p * X.sum(axis=0) / squares, squares / (p * (1 - p))
@@ -111,8 +112,20 @@ def test_shrinking_a_linear_model_gives_the_normal_posterior():
     np.testing.assert_allclose(doubt[..., 0].T, np.abs(X) * np.sqrt(variance))
 
 
+@pytest.mark.parametrize("release", [WHOLE | {"intercept": False}, {"kind": "regression"}])
+def test_nonzero_medians_match_scikit_learns_linear_program(release):
+    points = X + 1.5
+    data = Data(PublicColumns(points), Binary(0.8), X[:, 0] + X[:, 1] > -1.2)
+    theta = exact(release | {"loss": "median"}, data)
+    designs = [points] if "columns_per_model" in release else points.T[:, :, None]
+    solver = QuantileRegressor(alpha=0, fit_intercept=False)
+    expected = np.concatenate([solver.fit(design, data.secret).coef_ for design in designs])
+    assert np.abs(expected).min() > 1e-3
+    np.testing.assert_allclose(theta, expected, atol=1e-7)
+
+
 def test_the_median_matches_statsmodels():
-    data = Data(Public(X + 1.5, 0.5), X[:, 0] + X[:, 1] > -0.7)
+    data = Data(PublicColumns(X + 1.5), Binary(0.5), X[:, 0] + X[:, 1] > -0.7)
     points, y = data.public.matrix, data.secret * 1.0
     designs = [sm.add_constant(points), *points.T[:, :, None]]
     fits = [exact(WHOLE | {"loss": "median"}, data)]
@@ -127,7 +140,7 @@ def test_the_median_matches_statsmodels():
 @pytest.mark.parametrize("loss", ["logistic", "poisson"])
 def test_separation_gets_a_status_and_a_penalty_cures_it(loss):
     rare = (np.arange(150) < 6) & ~DATA.secret
-    data = Data(Public(np.column_stack([X, rare]), 0.5), DATA.secret)
+    data = Data(PublicColumns(np.column_stack([X, rare])), Binary(0.5), DATA.secret)
     answers = published(mechanism_of(WHOLE | {"loss": loss}, data, "none"), data.secret)
     assert answers.status.item() == Status.SEPARATED
     assert np.abs(exact(WHOLE | {"loss": loss, "penalty": 1}, data)).max() < 3
@@ -149,7 +162,7 @@ def test_contingency_tables_match_pandas_and_stay_sparse():
     np.testing.assert_array_equal(exact(release, data), expected)
     hidden = exact(release | {"suppress_below": 3}, data)
     np.testing.assert_array_equal(hidden, np.where(expected < 3, np.nan, expected))
-    assert mechanism_of(release, data).query.matrix.explicit().nnz == 2 * 60
+    assert mechanism_of(release, data).channels[0].query.matrix.explicit().nnz == 2 * 60
 
 
 FUNCTIONS = {
@@ -180,7 +193,9 @@ def test_a_users_own_queries(tmp_path):
     path.write_text("1,0,1,1\n0,1,1,0\n1,1,-1,0\n")
     release = Release.model_validate({"kind": "subset_sums", "query_file": path})
     expected = [[1, 0, 1, 1], [0, 1, 1, 0], [1, 1, -1, 0]]
-    np.testing.assert_array_equal(dense(release.bind(data.public, STREAM).matrix), expected)
+    np.testing.assert_array_equal(
+        dense(release.bind(data.public, data.secret_type, STREAM).matrix), expected
+    )
     with pytest.raises(LeakgaugeError, match="4 columns, and the dataset has 60 records"):
         release.size(sampled("gaussian").shape())
 

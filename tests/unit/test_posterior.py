@@ -8,10 +8,10 @@ from scipy import sparse
 from scipy.special import expit, logit, softmax
 from scipy.stats import norm
 
-from leakgauge.core import ExplicitMatrix, InverseMatrix, LinearSystem, NoiseLaw, Status
+from examples import knowing
+from leakgauge.core import Evidence, ExplicitMatrix, InverseMatrix, Knowledge, Status
 from leakgauge.methods.attacks.least_squares import LeastSquares
 from leakgauge.methods.attacks.posterior import Posterior
-from leakgauge.methods.datasets import Public
 from leakgauge.methods.datasets.real import BreastCancer, Table
 from leakgauge.methods.kernels import Gaussian, Polynomial
 from shared_data import shared_table
@@ -24,7 +24,7 @@ def random():
 
 def blank(n, prevalence=0.5):
     """Public columns that say nothing."""
-    return Public(np.ones((n, 1)), prevalence)
+    return knowing(np.ones((n, 1)), prevalence)
 
 
 def ridge(points, kernel, penalty=1.0):
@@ -33,11 +33,11 @@ def ridge(points, kernel, penalty=1.0):
 
 def release(matrix, secrets, sd, random):
     exact = matrix.apply(secrets.astype(float))
-    return LinearSystem(matrix, exact + sd * random.standard_normal(exact.shape), NoiseLaw(sd))
+    return Evidence.of(matrix, exact + sd * random.standard_normal(exact.shape), sd)
 
 
-def beliefs(system, public):
-    estimate = Posterior().estimate(system, public)
+def beliefs(system, knowledge):
+    estimate = Posterior().estimate(system, knowledge)
     assert (estimate.status == Status.OK).all()
     return estimate.scores
 
@@ -75,16 +75,16 @@ def sampled_system(kind, random, n=200):
 )
 def test_sampled_secrets_are_calibrated_and_within_the_bracket(kind, mu, prevalence, random):
     matrix, points = sampled_system(kind, random)
-    public = Public(points, prevalence)
+    knowledge = knowing(points, prevalence)
     secrets = random.random((len(points), 100)) < prevalence
     sd = np.median(matrix.column_norms()) / mu
     system = release(matrix, secrets, sd, random)
-    scores = beliefs(system, public)
+    scores = beliefs(system, knowledge)
 
     distance, odds = matrix.column_norms() / sd, logit(prevalence)
     ceiling = prevalence * norm.cdf(distance / 2 + odds / distance)
     ceiling += (1 - prevalence) * norm.cdf(distance / 2 - odds / distance)
-    floor = accuracy(LeastSquares().estimate(system, public).scores, secrets)
+    floor = accuracy(LeastSquares().estimate(system, knowledge).scores, secrets)
     assert floor - 0.01 <= accuracy(scores, secrets) <= ceiling.mean() + 0.01
     for band in range(5):
         inside = np.minimum(5 * scores, 4).astype(int) == band
@@ -122,7 +122,7 @@ def test_randomized_response_gives_the_posterior_of_the_unflipped_bits(n, random
     flip, prevalence = 0.2, 0.3
     matrix = ridge(random.standard_normal((n, 10)), Gaussian(a=0.1))
     flipped = random.random((n, 3)) < 0.4
-    system = LinearSystem(matrix, matrix.apply(flipped.astype(float)), NoiseLaw(flip=flip))
+    system = Evidence.of(matrix, matrix.apply(flipped.astype(float)), flip=flip)
     exact = expit(logit(prevalence) + np.where(flipped, -1, 1) * logit(flip))
     np.testing.assert_allclose(beliefs(system, blank(n, prevalence)), exact, atol=1e-3)
 
@@ -132,7 +132,7 @@ def test_an_ill_conditioned_release_with_little_noise_gives_everything_away(sd, 
     data = BreastCancer().load()
     secret = data.secret[:, None]
     system = release(ridge(data.public.matrix, Polynomial(p=3)), secret, sd, random)
-    assert np.abs(beliefs(system, data.public) - secret).max() < 0.01
+    assert np.abs(beliefs(system, Knowledge.of(data)) - secret).max() < 0.01
 
 
 def test_fewer_exact_equations_than_records_can_be_enough(random):
@@ -169,12 +169,12 @@ def test_a_broken_draw_is_flagged_and_spoils_no_other(random):
 def test_a_draw_does_not_depend_on_its_batch(random):
     points = 50 + 10 * random.standard_normal((150, 4))
     secrets = np.hstack([np.tile(points[:, :1] > 50, 4), random.random((150, 4)) < 0.5])
-    matrix, public = ridge(points, Gaussian(a=0.002)), Public(points, 0.5)
+    matrix, knowledge = ridge(points, Gaussian(a=0.002)), knowing(points, 0.5)
     system = release(matrix, secrets, 0.3, random)
     alone = [
-        beliefs(LinearSystem(matrix, b[:, None], system.noise), public) for b in system.values.T
+        beliefs(Evidence.of(matrix, b[:, None], system.sd), knowledge) for b in system.values.T
     ]
-    np.testing.assert_allclose(beliefs(system, public), np.hstack(alone), atol=1e-6)
+    np.testing.assert_allclose(beliefs(system, knowledge), np.hstack(alone), atol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -200,6 +200,8 @@ def test_survives_noise_near_the_ceiling(table, kernel, penalty, sd, shuffle, ra
     points, secrets = data.public.matrix, np.tile(data.secret[:, None], 30)
     secrets = random.permuted(secrets, axis=0) if shuffle else secrets
     function = Gaussian(a=1 / points.shape[1]) if kernel == "gaussian" else Polynomial(p=2)
-    scores = beliefs(release(ridge(points, function, penalty), secrets, sd, random), data.public)
+    scores = beliefs(
+        release(ridge(points, function, penalty), secrets, sd, random), Knowledge.of(data)
+    )
     assert accuracy(scores, secrets) >= 0.95
     assert sure_and_wrong(scores, secrets) < 0.01

@@ -10,6 +10,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
+from examples import evidence_of
 from leakgauge.commands.audit.models import model_release
 from leakgauge.commands.audit.releases import parse_release, planned_release
 from leakgauge.commands.audit.request import Request
@@ -20,7 +21,7 @@ from leakgauge.methods.attacks import Attack
 from leakgauge.methods.datasets.real import read_frame
 from leakgauge.methods.noise import Noise
 from leakgauge.methods.releases import Release
-from leakgauge.methods.releases.released.publication import format_steps
+from leakgauge.methods.releases.released.base import likely_steps, printed
 from leakgauge.pipeline.study.budget import Budget
 from leakgauge.pipeline.study.config import Limits
 from leakgauge.pipeline.study.grid import Grid, resolve
@@ -58,7 +59,9 @@ def release_of(path, frame, words=(), **options):
 
 def attack(path, frame, *words, noise="none", scale=0.0, kind="posterior", **options):
     release, data = release_of(path, frame, words, **options)
-    mechanism = release.mechanism(data.public, Noise.model_validate(noise), STREAM)
+    mechanism = release.mechanism(
+        data.public, data.secret_type, Noise.model_validate(noise), STREAM
+    )
     found = attack_scales(
         mechanism, Attack.model_validate(kind), data, STREAM, np.array([scale]), 9
     )
@@ -204,8 +207,11 @@ def test_declared_flips_and_rounding_are_checked_too(tmp_path, people):
     ],
 )
 def test_dropped_zeros_do_not_count_as_noise(cells, steps):
-    values, printed, _ = zip(*map(parse_number, cells.split()), strict=True)
-    assert format_steps(Numbers(np.array(values), np.array(printed), ".")) == pytest.approx(steps)
+    values, digits, _ = zip(*map(parse_number, cells.split()), strict=True)
+    numbers = Numbers(np.array(values), np.array(digits), ".")
+    assert likely_steps(printed(Path("a.csv"), numbers, np.arange(len(values)))) == pytest.approx(
+        steps
+    )
 
 
 def fitted(people, formula, family="Binomial"):
@@ -217,9 +223,13 @@ def fitted(people, formula, family="Binomial"):
 
 def residual_in_sds(path, people, *words):
     release, data = release_of(path, people, ["regression", *words])
-    mechanism = release.mechanism(data.public, Noise.model_validate("none"), STREAM)
-    system = mechanism.read(mechanism.publish(data.secret, None, 0.0).values, 0.0)
-    return np.abs(system.matrix.apply(data.secret[:, None] * 1.0) - system.values).max()
+    mechanism = release.mechanism(
+        data.public, data.secret_type, Noise.model_validate("none"), STREAM
+    )
+    system = evidence_of(mechanism, data.secret)
+    return np.abs(
+        (system.matrix.apply(data.secret[:, None] * 1.0) - system.values).T / system.sd
+    ).max()
 
 
 @pytest.mark.parametrize(
@@ -341,7 +351,11 @@ def test_ranges_and_stacked_tables_are_understood(tmp_path, people, labels):
     banded = people.assign(age=pd.cut(people["age"], [0, 30, 40, 50, 99], False, labels))
     table = pd.concat([tally(banded, "age", "ill"), tally(banded, "town", "ill")])
     release, data = release_of(written(tmp_path, table), people)
-    recomputed = release.bind(data.public, STREAM).answer(data.secret[:, None] * 1.0).values
+    recomputed = (
+        release.bind(data.public, data.secret_type, STREAM)
+        .answer(data.secret[:, None] * 1.0)
+        .values
+    )
     assert recomputed[:, 0].tolist() == table["count"].tolist()
 
 
@@ -367,13 +381,17 @@ def test_withheld_counts_have_no_guarantee(tmp_path, people):
     table = tally(people, "town", "ill").astype(object)
     table.loc[1, "count"] = "*"
     release, data = release_of(written(tmp_path, table), people)
-    mechanism = release.mechanism(data.public, Noise.model_validate("laplace"), STREAM)
+    mechanism = release.mechanism(
+        data.public, data.secret_type, Noise.model_validate("laplace"), STREAM
+    )
     assert mechanism.guarantee() is None
 
 
 def test_counts_rank_no_records_but_keep_their_guarantee(tmp_path, people):
     path = written(tmp_path, tally(people, "town", "ill"))
     release, data = release_of(path, people, ["counts", "simulate=true"])
-    mechanism = release.mechanism(data.public, Noise.model_validate("gaussian"), STREAM)
+    mechanism = release.mechanism(
+        data.public, data.secret_type, Noise.model_validate("gaussian"), STREAM
+    )
     assert mechanism.mu(1.0) is None
     assert mechanism.guarantee().mu == pytest.approx(np.full(N, 2**0.5))

@@ -221,7 +221,7 @@ def test_a_repeated_id_is_reported(read, options):
 def test_the_positive_value(read, cells, positive, bits, rule):
     data, reading = read({"ill": cells}, positive=positive)
     assert (data.secret.tolist(), reading.positive_rule) == (bits, rule)
-    assert data.public.prevalence == np.mean(bits)
+    assert data.secret_type.prevalence == np.mean(bits)
     assert reading.rows_without_secret == len(cells) - len(bits)
 
 

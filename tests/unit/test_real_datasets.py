@@ -26,7 +26,7 @@ def test_breast_cancer_has_the_reference_kernel_norm(breast_cancer):
     data, reading = breast_cancer
     assert np.linalg.eigvalsh(gaussian_kernel(data.public.matrix))[-1] == pytest.approx(206.1090444)
     assert (reading.ones, reading.zeros, data.secret.sum()) == (212, 357, 212)
-    assert data.public.prevalence == 212 / 569
+    assert data.secret_type.prevalence == 212 / 569
     assert data.public.columns[0].name == "mean radius"
     assert data.rows.tolist() == list(range(1, 570))
 

@@ -8,7 +8,7 @@ from sklearn.datasets import load_breast_cancer
 from leakgauge.core import LeakgaugeError
 from leakgauge.methods.datasets.sampled import HalfZero
 from leakgauge.methods.kernels import Gaussian, Laplacian, Polynomial
-from leakgauge.methods.spectra import kernel_spectrum, norms, spectral_norm, spectrum_cost
+from leakgauge.methods.spectra import kernel_spectrum, norms, spectrum_cost
 
 N = 600
 
@@ -88,7 +88,6 @@ def test_norms_match_lapack_with_tiles_kept_or_rebuilt(case):
     expected = reference(kernel, points)
     assert_matches(kernel_spectrum(kernel, points, threads=1), expected)
     assert_matches(kernel_spectrum(kernel, points, threads=1, memory=0), expected)
-    assert spectral_norm(kernel, points, threads=1) == pytest.approx(expected[0], rel=1e-6, abs=0)
 
 
 @pytest.mark.parametrize("memory", [1e9, 0])
@@ -100,7 +99,9 @@ def test_the_thread_count_changes_no_digit(memory):
 def test_one_close_pair_is_found_beside_the_unit_diagonal():
     points = normal(2000)
     points[1] = points[0] + np.sqrt(np.log(1e5) / 100)
-    assert spectral_norm(Gaussian(a=1.0), points, 1) - 1 == pytest.approx(1e-5, rel=1e-3)
+    assert kernel_spectrum(Gaussian(a=1.0), points, 1).spectral_norm - 1 == pytest.approx(
+        1e-5, rel=1e-3
+    )
 
 
 @pytest.mark.parametrize("memory", [1e9, 0])
@@ -109,14 +110,14 @@ def test_duplicates_that_just_outweigh_the_largest_diagonal_entry_are_found(lead
     kernel, points = Polynomial(b=0, p=4), np.pad(normal(), [(0, 20), (0, 1)])
     expected = (1 + lead) * reference(kernel, points)[0]
     points[-20:, -1] = (expected / 20) ** (1 / 8)
-    assert spectral_norm(kernel, points, 1, memory) == pytest.approx(expected, rel=1e-6)
+    assert kernel_spectrum(kernel, points, 1, memory).spectral_norm == pytest.approx(
+        expected, rel=1e-6
+    )
 
 
 def test_an_unfinished_search_is_not_reported_as_converged(monkeypatch):
     monkeypatch.setattr(norms, "MAX_PASSES", 2)
     assert not kernel_spectrum(Polynomial(p=4), normal(), 1).converged
-    with pytest.raises(LeakgaugeError, match="did not converge"):
-        spectral_norm(Polynomial(p=4), normal(), 1)
 
 
 @pytest.mark.parametrize("n", [10, N])

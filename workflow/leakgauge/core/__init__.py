@@ -1,32 +1,56 @@
-"""The types that every wing shares. They know only NumPy."""
+"""Secret, Knowledge, Output, Evidence and Estimate, and what they stand on. They know NumPy."""
 
 from leakgauge.core.arrays import Array
+from leakgauge.core.data import Column, ColumnShape, Data, PublicColumns, Shape
 from leakgauge.core.errors import LeakgaugeError, suggest
-from leakgauge.core.estimate import Status
-from leakgauge.core.evidence import LinearSystem, NoiseLaw, Size
+from leakgauge.core.estimate import Estimate, Status
+from leakgauge.core.evidence import Evidence
 from leakgauge.core.inverse import InverseMatrix
-from leakgauge.core.knowledge import Column
-from leakgauge.core.matrices import ExplicitMatrix, Matrix, Svd, decompose
+from leakgauge.core.knowledge import Knowledge
+from leakgauge.core.matrices import (
+    ExplicitMatrix,
+    Matrix,
+    Size,
+    Svd,
+    decompose,
+    pile,
+    stack_matrices,
+)
+from leakgauge.core.output import Label, Output, column
 from leakgauge.core.parts import Part, Settings, load_variants
+from leakgauge.core.secret import Binary, Secret, prevalence_of
 from leakgauge.core.seeds import Stream, digest
 
 __all__ = [
     "Array",
+    "Binary",
     "Column",
+    "ColumnShape",
+    "Data",
+    "Estimate",
+    "Evidence",
     "ExplicitMatrix",
     "InverseMatrix",
+    "Knowledge",
+    "Label",
     "LeakgaugeError",
-    "LinearSystem",
     "Matrix",
-    "NoiseLaw",
+    "Output",
     "Part",
+    "PublicColumns",
+    "Secret",
     "Settings",
+    "Shape",
     "Size",
     "Status",
     "Stream",
     "Svd",
+    "column",
     "decompose",
     "digest",
     "load_variants",
+    "pile",
+    "prevalence_of",
+    "stack_matrices",
     "suggest",
 ]

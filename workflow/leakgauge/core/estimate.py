@@ -1,6 +1,9 @@
-"""How a trial ended."""
+"""What an attack makes of the evidence, and how it ended."""
 
+from dataclasses import dataclass
 from enum import IntEnum
+
+from leakgauge.core.arrays import Array
 
 
 class Status(IntEnum):
@@ -11,3 +14,15 @@ class Status(IntEnum):
     ILL_CONDITIONED = 2
     SEPARATED = 3
     FIT_NOT_CONVERGED = 4
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """An attack's answer for T trials, with a row for each entry of y."""
+
+    scores: Array
+    """n × T. For a bit the guess is 1 from 0.5 up, and a larger score means a likelier 1."""
+    status: Array
+    """T values of `Status`."""
+    proven: tuple[Array, Array] | None = None
+    """The least and the most that each entry can be, each n × T, from an attack that proves."""

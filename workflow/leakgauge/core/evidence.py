@@ -1,62 +1,95 @@
-"""The system A y ≈ b, and the law of its noise."""
+"""The linear facts that published numbers state about the secret."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+
+import numpy as np
 
 from leakgauge.core.arrays import Array
-from leakgauge.core.matrices import Matrix
+from leakgauge.core.matrices import Matrix, StackedMatrix, stack_matrices
+from leakgauge.core.output import Label
+
+_PER_ROW = ("values", "sd", "lower", "upper", "firm", "whole", "flip")
 
 
 @dataclass(frozen=True)
-class NoiseLaw:
-    """What an attacker knows of the noise. It holds no draw."""
+class Evidence:
+    """lower ≤ A y ≤ upper, and A y + noise = values, in T separate trials of one secret.
 
-    sd: float = 0.0
-    """The standard deviation on each row. Releases scale their rows so that all share it."""
-    flip: float = 0.0
-    """The chance that each bit was flipped before the release was computed."""
-    only_limits: bool = False
-    """Whether `sd` only stands for the inequalities, and the published numbers have no noise."""
-
-    @property
-    def exact(self) -> bool:
-        """Whether the secret satisfies the system with no error at all."""
-        return self.flip == 0 and (self.sd == 0 or self.only_limits)
-
-
-@dataclass(frozen=True)
-class LinearSystem:
-    """A y + noise = b for T separate releases of one secret. Each column is its own trial."""
+    Build it with `Evidence.of`. It holds all that an attacker learns, and no draw of the noise.
+    """
 
     matrix: Matrix
+    """A, m × n."""
     values: Array
-    """b, m × T."""
-    noise: NoiseLaw
-    limits: tuple[Array, Array] | None = None
-    """Finite lower and upper ends of A y, each m × T, where some rows are only inequalities.
+    """m × T, with NaN in every trial for a row that has only its ends."""
+    sd: Array
+    """For each row, the standard deviation of the noise on its value."""
+    lower: Array
+    """m × T, and infinite where there is no end. The ends hold up to floating-point rounding."""
+    upper: Array
+    firm: Array
+    """For each row, whether its ends are certain. Otherwise they are only likely."""
+    whole: Array
+    """For each row, whether A y is a whole number, as a count is."""
+    flip: Array
+    """For each row, the chance that each bit was flipped first. Such a row is never firm."""
+    labels: tuple[Label | None, ...] = ()
+    """The published number behind each row, where the numbers came from a file."""
 
-    An ordinary row has both ends equal to its value. For an inequality, `values` holds the
-    equation that says as much to an attack which knows only Gaussian noise.
-    """
+    @classmethod
+    def of(
+        cls,
+        matrix: Matrix,
+        values: Array,
+        sd: Array | float = 0.0,
+        ends: tuple[Array, Array] | None = None,
+        *,
+        firm: Array | bool = True,
+        whole: Array | bool = False,
+        flip: float = 0.0,
+        labels: Sequence[Label | None] = (),
+    ) -> "Evidence":
+        """Spread single numbers over the rows. Without `ends`, a row with no noise is exact."""
+        rows = len(values)
+        if ends is None:
+            exact = np.reshape(sd, (-1, 1)) == 0
+            known = values if exact.any() else 0.0
+            ends = np.where(exact, known, -np.inf), np.where(exact, known, np.inf)
+        lower, upper = (np.broadcast_to(end, values.shape) for end in ends)
+        sds, sure, wholes, flips = (
+            np.broadcast_to(each, rows) for each in (sd, firm & (flip == 0), whole, flip)
+        )
+        return cls(matrix, values, sds, lower, upper, sure, wholes, flips, tuple(labels))
+
+    @classmethod
+    def stack(cls, parts: Sequence["Evidence"]) -> "Evidence":
+        """The facts of several releases, one below another."""
+        parts = [inner for part in parts for inner in part.parts()]
+        if len(parts) == 1:
+            return parts[0]
+        rows = {name: np.concatenate([getattr(part, name) for part in parts]) for name in _PER_ROW}
+        labels: tuple[Label | None, ...] = ()
+        if any(part.labels for part in parts):
+            labels = tuple(x for part in parts for x in part.labels or [None] * len(part.values))
+        return cls(stack_matrices(*(part.matrix for part in parts)), **rows, labels=labels)
+
+    def parts(self) -> Iterator["Evidence"]:
+        """Undo `stack`."""
+        if not isinstance(self.matrix, StackedMatrix):
+            yield self
+            return
+        stop = 0
+        for block in self.matrix.blocks:
+            own = slice(stop, stop := stop + block.shape[0])
+            rows = {name: getattr(self, name)[own] for name in _PER_ROW}
+            yield Evidence(block, **rows, labels=self.labels[own])
 
     @property
     def draws(self) -> int:
         return self.values.shape[1]
 
-
-@dataclass(frozen=True)
-class Size:
-    """A system's size, known before any job, from which memory and time are estimated."""
-
-    rows: int
-    records: int
-    entries: int
-    """Stored numbers: m·n, or the nonzeros of a sparse matrix."""
-    form: Literal["dense", "sparse", "inverse"] = "dense"
-    per_draw: bool = False
-    """Whether each draw has a matrix of its own."""
-
     @property
-    def rank(self) -> int:
-        """The largest rank that the matrix can have."""
-        return min(self.rows, self.records)
+    def hard(self) -> Array:
+        """Whether each row has an end that the true secret is certain to meet."""
+        return self.firm & (np.isfinite(self.lower) | np.isfinite(self.upper)).any(axis=1)

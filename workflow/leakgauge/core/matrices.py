@@ -1,10 +1,10 @@
 """The matrix A of a release, with the factorisations that all draws and scales share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, TypeVar
+from functools import cached_property, lru_cache
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
@@ -154,3 +154,48 @@ class ExplicitMatrix(Matrix):
         return self.remember(
             ("norms", order), lambda: (abs(self._entries) ** order).sum(axis=0) ** (1 / order)
         )
+
+
+class StackedMatrix(ExplicitMatrix):
+    """Matrices one below another. Each block keeps its own structure and factorisations."""
+
+    def __init__(self, blocks: Sequence[Matrix]) -> None:
+        Matrix.__init__(self, (sum(block.shape[0] for block in blocks), blocks[0].shape[1]))
+        self.blocks = tuple(blocks)
+
+    @cached_property
+    def _entries(self) -> Any:
+        return pile([block.explicit() for block in self.blocks])
+
+
+# A sweep stacks the same blocks at every scale, and must meet the same factorisation.
+@lru_cache(maxsize=1)
+def stack_matrices(*blocks: Matrix) -> Matrix:
+    return StackedMatrix(blocks)
+
+
+def pile(blocks: Sequence[Any]) -> Any:
+    """NumPy or SciPy arrays one below another. The result is sparse if they all are."""
+    if any(isinstance(block, np.ndarray) for block in blocks):
+        return np.vstack([b if isinstance(b, np.ndarray) else b.toarray() for b in blocks])
+    from scipy.sparse import vstack
+
+    return vstack(blocks, format="csr")
+
+
+@dataclass(frozen=True)
+class Size:
+    """A matrix's size, known before any job, from which memory and time are estimated."""
+
+    rows: int
+    records: int
+    entries: int
+    """Stored numbers: m·n, or the nonzeros of a sparse matrix."""
+    form: Literal["dense", "sparse", "inverse"] = "dense"
+    per_draw: bool = False
+    """Whether each draw has a matrix of its own."""
+
+    @property
+    def rank(self) -> int:
+        """The largest rank that the matrix can have."""
+        return min(self.rows, self.records)

@@ -29,6 +29,10 @@ class Noise(Part):
     unit_bound: ClassVar[float | None] = None
     """The largest error at scale 1, if there is one."""
     guarantee: ClassVar[Literal["gaussian", "laplace", "flip"] | None] = None
+    tail_power: ClassVar[int | None] = 2
+    """The p for which its tails are no heavier than exp(−|e|ᵖ). None if no file can be checked."""
+    on_grid: ClassVar[bool] = False
+    """Whether every result is a multiple of the scale."""
 
     @abstractmethod
     def draw(self, random: np.random.Generator, shape: tuple[int, int], matrix: Matrix) -> Array:
@@ -40,6 +44,17 @@ class Noise(Part):
 
     def sd(self, scale: float, whole_numbers: bool = False) -> float:
         return self.unit_sd * scale
+
+    def ends(self, values: Array, scale: float, slack: Array, whole: bool) -> tuple[Array, Array]:
+        """The least and the most of the exact numbers behind noisy `values`, printed to ±`slack`.
+
+        `whole` says that the exact numbers are whole.
+        """
+        if self.unit_bound is None and self.sd(scale):
+            return np.array([[-np.inf]]), np.array([[np.inf]])
+        reach = (self.unit_bound or 0) * scale + slack
+        lower, upper = values - reach, values + reach
+        return (np.ceil(lower - 1e-7), np.floor(upper + 1e-7)) if whole else (lower, upper)
 
     def level(self) -> tuple[str, float | str]:
         """How much noise was asked for: ("scale", a number or "auto") or ("epsilon", ε)."""
@@ -110,6 +125,7 @@ class LaplaceNoise(PrivateNoise):
     kind: Literal["laplace"] = "laplace"
     unit_sd = math.sqrt(2)
     guarantee = "laplace"
+    tail_power = 1
 
     def draw(self, random: np.random.Generator, shape: tuple[int, int], matrix: Matrix) -> Array:
         return random.laplace(size=shape)
@@ -157,6 +173,7 @@ class Rounding(ScaledNoise):
     additive = random = False
     unit_sd = 1 / math.sqrt(12)
     unit_bound = 0.5
+    on_grid = True
 
     def draw(self, random: np.random.Generator, shape: tuple[int, int], matrix: Matrix) -> Array:
         return np.zeros(shape)
@@ -177,6 +194,7 @@ class Outliers(ScaledNoise):
     fraction: float = Field(0.1, ge=0, le=1)
     magnitude: float = Field(1000.0, ge=0, le=1e150)
     additive = False
+    tail_power = None
 
     def draw(self, random: np.random.Generator, shape: tuple[int, int], matrix: Matrix) -> Array:
         ordinary, places, signs = random.spawn(3)

@@ -7,9 +7,8 @@ from typing import Any, get_args
 import numpy as np
 
 from leakgauge.commands.audit.releases import Tree
-from leakgauge.core import Array, LeakgaugeError
+from leakgauge.core import Array, LeakgaugeError, PublicColumns
 from leakgauge.files.tables import Reading
-from leakgauge.methods.datasets import Public
 from leakgauge.methods.datasets.real import Table
 from leakgauge.methods.releases.kernel_ridge import KernelRidge
 from leakgauge.methods.releases.released.coefficients import ReleasedKernelRidge, Scaling
@@ -68,7 +67,7 @@ def _kernel(fitted: Any, width: int) -> Tree:
     raise LeakgaugeError("`model` must have the kernel rbf, laplacian, poly or linear.")
 
 
-def _scaling(release: Tree, public: Public, points: Array) -> Tree:
+def _scaling(release: Tree, public: PublicColumns, points: Array) -> Tree:
     """The scaling under which the table gives the model's own kernel. It ignores the secret."""
     kernel = validated(KernelRidge, release, ("model",)).kernel
     chosen = np.linspace(0, len(points) - 1, min(len(points), COMPARED_RECORDS)).astype(int)

@@ -1,30 +1,21 @@
 """What every attack offers."""
 
 from abc import abstractmethod
-from dataclasses import dataclass
 from typing import ClassVar
 
-from leakgauge.core import Array, LinearSystem, Part, Size
-from leakgauge.methods.datasets import Public
-
-
-@dataclass(frozen=True)
-class Estimate:
-    scores: Array
-    """n × T. The guess is 1 from 0.5 up, and a larger score means a likelier 1."""
-    status: Array
-    """T values of `Status`."""
+from leakgauge.core import Estimate, Evidence, Knowledge, Part, Size
 
 
 class Attack(Part):
-    """Rebuilds the secret from a system. A column's result never depends on the other columns."""
+    """Rebuilds the secret from evidence. A trial's result never depends on the other trials."""
 
     gives_probabilities: ClassVar[bool] = False
     affine: ClassVar[bool] = False
     """Whether the scores are an affine function of b, so that two calls can serve every scale."""
 
     @abstractmethod
-    def estimate(self, system: LinearSystem, public: Public) -> Estimate: ...
+    def estimate(self, evidence: Evidence, knowledge: Knowledge) -> Estimate:
+        """Score each record in each trial. A trial that did not finish gets its status."""
 
     @abstractmethod
     def memory(self, size: Size, draws: int) -> float:

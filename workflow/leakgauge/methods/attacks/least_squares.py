@@ -4,9 +4,9 @@ from typing import Literal
 
 import numpy as np
 
-from leakgauge.core import LinearSystem, Size, Status
-from leakgauge.methods.attacks.base import Attack, Estimate, factoring_cost
-from leakgauge.methods.datasets import Public
+from leakgauge.core import Estimate, Evidence, Knowledge, Size, Status
+from leakgauge.methods.attacks.base import Attack, factoring_cost
+from leakgauge.methods.attacks.gaussian import gaussian_system
 
 
 class LeastSquares(Attack):
@@ -15,11 +15,12 @@ class LeastSquares(Attack):
     kind: Literal["least_squares"] = "least_squares"
     affine = True
 
-    def estimate(self, system: LinearSystem, public: Public) -> Estimate:
+    def estimate(self, evidence: Evidence, knowledge: Knowledge) -> Estimate:
+        system = gaussian_system(evidence, knowledge.secret_type)
         matrix = system.matrix
         scores = matrix.solve(system.values)
         if matrix.rank < matrix.shape[1]:
-            centre = np.full((matrix.shape[1], 1), public.prevalence)
+            centre = knowledge.secret_type.mean(len(knowledge.public))
             scores = scores + (centre - matrix.solve(matrix.apply(centre)))
         return Estimate(scores, np.full(system.draws, Status.OK))
 

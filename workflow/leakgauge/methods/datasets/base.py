@@ -6,8 +6,7 @@ from typing import Any
 
 from pydantic import Field
 
-from leakgauge.core import Part, Stream
-from leakgauge.core.knowledge import Data
+from leakgauge.core import Data, Part, Stream
 from leakgauge.files.tables import Reading
 
 

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from leakgauge.core import Array, LeakgaugeError
-from leakgauge.core.knowledge import Column
+from leakgauge.core import Array, Column, LeakgaugeError
 from leakgauge.files.tables.options import option
 
 MOST_INDICATORS = 250_000_000

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from pydantic import Field, ValidationError
 
-from leakgauge.core import LeakgaugeError
-from leakgauge.core.knowledge import Column, Data, Public
+from leakgauge.core import Binary, Column, Data, LeakgaugeError, PublicColumns
 from leakgauge.files.tables import (
     ColumnReading,
     Reading,
@@ -84,5 +83,5 @@ class BreastCancer(RealDataset):
             ),
         )
         return Data(
-            Public(encode(columns), ones / n, columns), secret, np.arange(1, n + 1)
+            PublicColumns(encode(columns), columns), Binary(ones / n), secret, np.arange(1, n + 1)
         ), reading

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leakgauge.core import Array, LeakgaugeError
-from leakgauge.core.knowledge import Column, Data, Public
+from leakgauge.core import Array, Binary, Column, Data, LeakgaugeError, PublicColumns
 from leakgauge.files.tables import Cells, ColumnReading, Reading, TableOptions, TextColumn, option
 from leakgauge.files.tables.columns import TypedColumn, read_column, read_labels
 from leakgauge.files.tables.identifiers import identify, repeats
@@ -74,8 +73,10 @@ def build(table: Cells, options: TableOptions) -> tuple[Data, Reading]:
             f"no public column is left: the others are ignored, constant, IDs or free text. "
             f"Name the columns that an attacker knows in {option('public')}."
         )
-    public = Public(encode(columns, options.standardize), float(bits.mean()), columns)
-    return Data(public, bits, table.rows[chosen[known[sample]]]), Reading(
+    public = PublicColumns(encode(columns, options.standardize), columns)
+    return Data(
+        public, Binary(float(bits.mean())), bits, table.rows[chosen[known[sample]]]
+    ), Reading(
         source=table.source,
         decimal="," if any(o.typed and o.typed.decimal == "," for o in outcomes) else ".",
         rows_in_file=in_file,

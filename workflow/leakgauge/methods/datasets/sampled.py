@@ -8,8 +8,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from leakgauge.core import Array, Stream
-from leakgauge.core.knowledge import Data, Public, Shape
+from leakgauge.core import Array, Binary, Data, PublicColumns, Shape, Stream
 from leakgauge.methods.datasets.base import Dataset
 
 
@@ -38,7 +37,7 @@ class SampledDataset(Dataset):
     def sample(self, stream: Stream) -> Data:
         matrix = self.draw(stream.child("public").generator())
         secret = stream.child("secret").generator().random(self.n) < self.prevalence
-        return Data(Public(matrix, self.prevalence), secret)
+        return Data(PublicColumns(matrix), Binary(self.prevalence), secret)
 
 
 class GaussianRows(SampledDataset):

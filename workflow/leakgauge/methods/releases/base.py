@@ -3,10 +3,9 @@
 from abc import abstractmethod
 from typing import Any, ClassVar
 
-from leakgauge.core import LeakgaugeError, Part, Size, Stream
-from leakgauge.methods.datasets import Public, Shape
+from leakgauge.core import LeakgaugeError, Part, PublicColumns, Secret, Shape, Size, Stream
 from leakgauge.methods.noise import Noise
-from leakgauge.methods.releases.mechanism import Mechanism, NoisyQuery
+from leakgauge.methods.releases.mechanism import Channel, Mechanism
 from leakgauge.methods.releases.query import Query
 
 
@@ -23,11 +22,19 @@ class Release(Part):
         """The size of its system. Refuses a dataset that it does not suit."""
 
     @abstractmethod
-    def bind(self, public: Public, stream: Stream) -> Query:
+    def bind(self, public: PublicColumns, secret_type: Secret, stream: Stream) -> Query:
         """Tie the release to these public columns. Random queries come from `stream`."""
 
-    def mechanism(self, public: Public, noise: Noise, stream: Stream) -> Mechanism:
-        return NoisyQuery(self.bind(public, stream), noise)
+    def channels(
+        self, public: PublicColumns, secret_type: Secret, noise: Noise, stream: Stream
+    ) -> list[Channel]:
+        """Each query that it publishes, with its noise."""
+        return [Channel(self.bind(public, secret_type, stream), noise, secret_type)]
+
+    def mechanism(
+        self, public: PublicColumns, secret_type: Secret, noise: Noise, stream: Stream
+    ) -> Mechanism:
+        return Mechanism(self.channels(public, secret_type, noise, stream))
 
     @property
     def linear(self) -> bool:
@@ -58,9 +65,11 @@ class Release(Part):
         """The size of the matrix that `singular_range` builds."""
         return self.size(shape)
 
-    def singular_range(self, public: Public, stream: Stream) -> tuple[float, float] | None:
+    def singular_range(
+        self, public: PublicColumns, secret_type: Secret, stream: Stream
+    ) -> tuple[float, float] | None:
         """The n-th and the first singular value of A. None if rounding error hides them."""
-        matrix = self.bind(public, stream).matrix
+        matrix = self.bind(public, secret_type, stream).matrix
         if not matrix.well_conditioned:
             return None
         least = matrix.weakest_direction()[0] if matrix.rank == matrix.shape[1] else 0.0

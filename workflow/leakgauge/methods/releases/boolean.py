@@ -6,8 +6,16 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field, model_validator
 
-from leakgauge.core import Array, ExplicitMatrix, LeakgaugeError, Size, Stream
-from leakgauge.methods.datasets import Public, Shape
+from leakgauge.core import (
+    Array,
+    ExplicitMatrix,
+    LeakgaugeError,
+    PublicColumns,
+    Secret,
+    Shape,
+    Size,
+    Stream,
+)
 from leakgauge.methods.releases.base import Release
 from leakgauge.methods.releases.column_sets import all_sets, require_columns
 from leakgauge.methods.releases.query import Query
@@ -84,7 +92,7 @@ class Boolean(Release):
         rows = math.comb(columns, self.k)
         return Size(rows, shape.n, rows * shape.n)
 
-    def bind(self, public: Public, stream: Stream) -> Query:
+    def bind(self, public: PublicColumns, secret_type: Secret, stream: Stream) -> Query:
         bits = public.matrix.T > 0
         if public.columns:
             bits = np.array([c.values == np.nanmax(c.values) for c in public.columns])

@@ -1,37 +1,29 @@
 """Several releases from one table, attacked together."""
 
-import math
-from collections.abc import Sequence
-from typing import Any, Literal
+from dataclasses import replace
+from typing import Literal
 
-import numpy as np
 from pydantic import Field, model_validator
 
 from leakgauge.core import (
-    Array,
-    ExplicitMatrix,
     LeakgaugeError,
-    LinearSystem,
-    Matrix,
-    NoiseLaw,
+    PublicColumns,
+    Secret,
     Settings,
+    Shape,
     Size,
     Stream,
+    stack_matrices,
 )
-from leakgauge.methods.bounds.privacy import Guarantee
-from leakgauge.methods.datasets import Public, Shape
-from leakgauge.methods.noise import GaussianNoise, Noise
+from leakgauge.methods.noise import GaussianNoise, Noise, NoNoise
 from leakgauge.methods.releases.base import Release
-from leakgauge.methods.releases.mechanism import Mechanism, NoisyQuery, falling_range
-from leakgauge.methods.releases.query import Answers, Query
-
-# An exact part is weighted as if a typical record moved it by this many noise SDs.
-EXACT_MU = 1e4
+from leakgauge.methods.releases.mechanism import Channel
+from leakgauge.methods.releases.query import Query
 
 
 class JointPart(Settings):
     release: Release
-    noise: Noise = Field(default_factory=lambda: Noise.model_validate("none"))
+    noise: Noise = Field(default_factory=NoNoise)
 
     @model_validator(mode="after")
     def _can_be_stacked(self) -> "JointPart":
@@ -63,7 +55,7 @@ class Joint(Release):
 
     def models(self, noise: Noise) -> list[tuple[Release, Noise, float]]:
         return [
-            (part.release, noise if noise.kind == "none" else part.noise, part.scale)
+            (part.release, _own(part, noise), part.scale)
             for part in self.parts.values()
             if part.release.predicts
         ]
@@ -72,7 +64,11 @@ class Joint(Release):
         return [note for part in self.parts.values() for note in part.release.notes()]
 
     def check_noise(self, noise: Noise) -> None:
-        if noise.kind not in {"none", "gaussian", *(p.noise.kind for p in self.parts.values())}:
+        if type(noise) not in {
+            NoNoise,
+            GaussianNoise,
+            *(type(p.noise) for p in self.parts.values()),
+        }:
             raise LeakgaugeError(
                 f"noise.kind: no part has {noise.kind} noise. A joint release takes only a factor"
                 " from here, so write `noise: {scale: 1}` and set the kind in each part."
@@ -92,109 +88,26 @@ class Joint(Release):
             return Size(rows, shape.n, sum(s.entries for s in sizes), "sparse", per_draw)
         return Size(rows, shape.n, rows * shape.n, "dense", per_draw)
 
-    def bind(self, public: Public, stream: Stream) -> Query:
+    def bind(self, public: PublicColumns, secret_type: Secret, stream: Stream) -> Query:
         """The parts' matrices, one below another, whatever their noise."""
-        queries = self._queries(public, stream).values()
-        return Query(_stack([query.matrix for query in queries], np.ones(len(queries))))
-
-    def mechanism(self, public: Public, noise: Noise, stream: Stream) -> Mechanism:
-        return JointMechanism(
-            {
-                name: (NoisyQuery(query, self.parts[name].noise), self.parts[name].scale)
-                for name, query in self._queries(public, stream).items()
-            },
-            silent=noise.kind == "none",
-        )
-
-    def _queries(self, public: Public, stream: Stream) -> dict[str, Query]:
-        return {
-            name: self.parts[name].release.bind(public, stream.child(name))
+        queries = (
+            self.parts[name].release.bind(public, secret_type, stream.child(name))
             for name in sorted(self.parts)
-        }
+        )
+        return Query(stack_matrices(*(query.matrix for query in queries)))
+
+    def channels(
+        self, public: PublicColumns, secret_type: Secret, noise: Noise, stream: Stream
+    ) -> list[Channel]:
+        return [
+            replace(channel, factor=part.scale, name=name)
+            for name, part in sorted(self.parts.items())
+            for channel in part.release.channels(
+                public, secret_type, _own(part, noise), stream.child(name)
+            )
+        ]
 
 
-class JointMechanism(Mechanism):
-    def __init__(self, parts: dict[str, tuple[NoisyQuery, float]], silent: bool) -> None:
-        none = Noise.model_validate("none")
-        self._names = list(parts)
-        self._parts = [(NoisyQuery(p.query, none) if silent else p, f) for p, f in parts.values()]
-        self.random = any(part.random for part, _ in self._parts)
-        self._last: tuple[list[Matrix], Array, Matrix] | None = None
-
-    def parts(self) -> list[tuple[NoisyQuery, float]]:
-        return self._parts
-
-    def draw(self, stream: Stream, count: int) -> list[Array]:
-        pairs = zip(self._names, self._parts, strict=True)
-        return [part.draw(stream.child(name), count) for name, (part, _) in pairs]
-
-    def publish(self, secret: Array, draws: list[Array], scale: float) -> Answers:
-        pairs = zip(self._parts, draws, strict=True)
-        answers = [part.publish(secret, own, scale * factor) for (part, factor), own in pairs]
-        status = np.max([answer.status for answer in answers], axis=0)
-        return Answers(np.vstack([answer.values for answer in answers]), status)
-
-    def read(self, values: Array, scale: float) -> LinearSystem:
-        ends = np.cumsum([part.query.matrix.shape[0] for part, _ in self._parts])
-        pairs = zip(self._parts, np.split(values, ends[:-1]), strict=True)
-        return self._combine([part.read(own, scale * factor) for (part, factor), own in pairs])
-
-    def scale_range(self) -> tuple[float, float]:
-        noisy = [(part, factor) for part, factor in self._parts if part.noise.sd(factor) > 0]
-        if not noisy:
-            return 1.0, 1.0
-        rows = sum(part.query.matrix.shape[0] for part, _ in noisy)
-        together = JointMechanism(dict(zip(self._names, noisy, strict=False)), silent=False)
-        system = together.read(np.zeros((rows, 1)), 1.0)
-        low, high = falling_range(system.matrix, GaussianNoise())
-        return low / system.noise.sd, high / system.noise.sd
-
-    def guarantee(self) -> Guarantee | None:
-        squares, sums = [], []
-        for part, factor in self._parts:
-            own = part.guarantee()
-            if own is None or factor == 0:
-                return None
-            if own.mu is not None:
-                squares.append((own.mu / factor) ** 2)
-            if own.laplace is not None:
-                sums.append(own.laplace / factor)
-        mu = np.sqrt(np.sum(squares, axis=0)) if squares else None
-        return Guarantee(mu, np.sum(sums, axis=0) if sums else None)
-
-    def mu(self, scale: float) -> Array | None:
-        each = [part.mu(scale * factor) for part, factor in self._parts]
-        known = [mu for mu in each if mu is not None]
-        return np.linalg.norm(known, axis=0) if len(known) == len(each) else None
-
-    def _combine(self, systems: list[LinearSystem]) -> LinearSystem:
-        """Stack the systems, with each one's rows scaled to the first one's noise."""
-        matrices = [system.matrix for system in systems]
-        typical = np.array([math.sqrt(np.mean(m.column_norms() ** 2)) or 1.0 for m in matrices])
-        stated = np.array([system.noise.sd for system in systems]) / typical
-        # Rows of wildly different weight would cost more digits than they are worth.
-        relative = np.maximum(stated, min(stated.max(), 1) / EXACT_MU if stated.any() else 1)
-        sds = relative * typical
-        weights = sds[0] / sds
-        last = self._last
-        if last is None or last[0] != matrices or not np.allclose(last[1], weights, 1e-12, 0):
-            last = self._last = matrices, weights, _stack(matrices, weights)
-
-        def pile(blocks: Sequence[Array]) -> Array:
-            return np.vstack([w * block for w, block in zip(last[1], blocks, strict=True)])
-
-        limits = None
-        if any(system.limits for system in systems):
-            lower, upper = zip(*(s.limits or (s.values, s.values) for s in systems), strict=True)
-            limits = pile(lower), pile(upper)
-        noise = NoiseLaw(sds[0] if stated.any() else 0.0)
-        return LinearSystem(last[2], pile([system.values for system in systems]), noise, limits)
-
-
-def _stack(matrices: Sequence[Matrix], weights: Array) -> Matrix:
-    from scipy.sparse import issparse, vstack
-
-    blocks: list[Any] = [w * m.explicit() for w, m in zip(weights, matrices, strict=True)]
-    if all(issparse(block) for block in blocks):
-        return ExplicitMatrix(vstack(blocks, format="csr"))
-    return ExplicitMatrix(np.vstack([b.toarray() if issparse(b) else b for b in blocks]))
+def _own(part: JointPart, noise: Noise) -> Noise:
+    """An experiment with no noise silences every part."""
+    return noise if isinstance(noise, NoNoise) else part.noise

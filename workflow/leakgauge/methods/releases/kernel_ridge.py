@@ -6,8 +6,16 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from leakgauge.core import Array, InverseMatrix, LeakgaugeError, Size, Stream
-from leakgauge.methods.datasets import Public, Shape
+from leakgauge.core import (
+    Array,
+    InverseMatrix,
+    LeakgaugeError,
+    PublicColumns,
+    Secret,
+    Shape,
+    Size,
+    Stream,
+)
 from leakgauge.methods.kernels import Kernel
 from leakgauge.methods.releases.base import Release
 from leakgauge.methods.releases.query import Query
@@ -34,7 +42,7 @@ class KernelRidge(Release):
         self.kernel.check(shape.d)
         return Size(shape.n, shape.n, shape.n**2, "inverse")
 
-    def bind(self, public: Public, stream: Stream) -> Query:
+    def bind(self, public: PublicColumns, secret_type: Secret, stream: Stream) -> Query:
         return Coefficients(self.kernel, self.ridge, public.matrix)
 
 
@@ -45,7 +53,7 @@ class Coefficients(Query):
         super().__init__(InverseMatrix(shifted))
         self._kernel, self._points = kernel, points
 
-    def predict(self, values: Array, others: Public) -> Array:
+    def predict(self, values: Array, others: PublicColumns) -> Array:
         # Callers pass the same `others` for every scale, and keep it alive meanwhile.
         across = self.matrix.remember(
             ("across", id(others)), lambda: self._kernel.matrix(others.matrix, self._points)

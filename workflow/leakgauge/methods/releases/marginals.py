@@ -2,19 +2,30 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import combinations
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field, model_validator
 
-from leakgauge.core import Array, ExplicitMatrix, LeakgaugeError, LinearSystem, Size, Stream
-from leakgauge.methods.datasets import Column, Public, Shape
+from leakgauge.core import (
+    Array,
+    Column,
+    ExplicitMatrix,
+    LeakgaugeError,
+    Output,
+    PublicColumns,
+    Secret,
+    Shape,
+    Size,
+    Stream,
+    pile,
+)
 from leakgauge.methods.noise import Noise
 from leakgauge.methods.releases.base import Release
 from leakgauge.methods.releases.column_sets import all_sets, find_columns, require_columns
-from leakgauge.methods.releases.inequalities import with_inequalities
-from leakgauge.methods.releases.query import Answers, Query
+from leakgauge.methods.releases.query import Query
 
 # Past this many tables, planning bounds the cells by the records and does not walk the sets.
 WALKED_SETS = 20_000
@@ -74,7 +85,7 @@ class Marginals(Release):
             cells = sum(min(math.prod(levels[i] for i in s), shape.n) for s in self._sets(names))
         return Size(self._copies * cells, shape.n, entries, "sparse")
 
-    def bind(self, public: Public, stream: Stream) -> Query:
+    def bind(self, public: PublicColumns, secret_type: Secret, stream: Stream) -> Query:
         if public.columns is None:
             members = self._products(public.matrix)
         else:
@@ -84,19 +95,21 @@ class Marginals(Release):
         offset = np.zeros(members.shape[0])
         if self.cells == "both":
             offset = np.concatenate([offset, members.sum(axis=1)])
-            members = _stack(members, -members)
-        return Counts(members, offset, self.suppress_below, public.prevalence)
+            members = pile([members, -members])
+        return Counts(members, offset, self.suppress_below)
 
     def spectrum_size(self, shape: Shape) -> Size:
         size = self.size(shape)
         return Size(shape.n, shape.n, shape.n**2) if self.k and not shape.columns else size
 
-    def singular_range(self, public: Public, stream: Stream) -> tuple[float, float] | None:
+    def singular_range(
+        self, public: PublicColumns, secret_type: Secret, stream: Stream
+    ) -> tuple[float, float] | None:
         """For sampled bits (AᵀA)ᵢⱼ = C(⟨xᵢ, xⱼ⟩, k), so A itself is never built."""
         from scipy.special import comb
 
         if public.columns or not self.k:
-            return super().singular_range(public, stream)
+            return super().singular_range(public, secret_type, stream)
         squares = np.linalg.eigvalsh(self._copies * comb(public.matrix @ public.matrix.T, self.k))
         resolved = squares[0] > len(squares) * np.finfo(float).eps * squares[-1]
         return math.sqrt(squares[0]) if resolved else 0.0, math.sqrt(squares[-1])
@@ -126,27 +139,21 @@ class Marginals(Release):
 class Counts(Query):
     """Counts `members @ y + offset`, of which those below `suppress_below` are withheld."""
 
-    def __init__(
-        self, members: Any, offset: Array, suppress_below: int | None, prevalence: float
-    ) -> None:
+    def __init__(self, members: Any, offset: Array, suppress_below: int | None = None) -> None:
         super().__init__(ExplicitMatrix(members), offset, counts=True)
-        self.linear = suppress_below is None
-        self._limit, self._prevalence = suppress_below, prevalence
+        self.linear, self._threshold = suppress_below is None, suppress_below
 
-    def answer(self, secrets: Array) -> Answers:
+    def answer(self, secrets: Array) -> Output:
         exact = super().answer(secrets)
-        if self._limit is None:
+        if self._threshold is None:
             return exact
-        return Answers(np.where(exact.values < self._limit, np.nan, exact.values), exact.status)
-
-    def read(self, values: Array, sd: float) -> LinearSystem:
-        hidden = np.isnan(values[:, 0])
-        if self._limit is None or not hidden.any():
-            return super().read(values, sd)
-        # A count below 5 is at most 4, and 4.5 suits the normal approximation.
-        caps = self._limit - 0.5 - self.offset[hidden, 0]
-        rows = self.matrix.explicit()
-        return with_inequalities(rows, values - self.offset, sd, hidden, caps, self._prevalence)
+        small = exact.values < self._threshold
+        return replace(
+            exact,
+            values=np.where(small, np.nan, exact.values),
+            least=np.where(small[:, 0], 0, self._threshold),
+            most=np.where(small[:, 0], self._threshold - 1, np.inf),
+        )
 
 
 def cell_members(tables: Sequence[Sequence[Array]]) -> Any:
@@ -163,12 +170,6 @@ def cell_members(tables: Sequence[Sequence[Array]]) -> Any:
     n = len(rows[0])
     places = np.concatenate(rows), np.tile(np.arange(n), len(rows))
     return csr_array((np.ones(n * len(rows)), places), shape=(first, n))
-
-
-def _stack(top: Any, bottom: Any) -> Any:
-    from scipy.sparse import vstack
-
-    return np.vstack([top, bottom]) if isinstance(top, np.ndarray) else vstack([top, bottom], "csr")
 
 
 def _numbered(d: int) -> list[str]:

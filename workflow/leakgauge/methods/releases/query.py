@@ -1,19 +1,10 @@
-"""A release tied to one table's public columns: how to compute it, and how to read it."""
-
-from dataclasses import dataclass
+"""A release tied to one table's public columns: how to compute it, read it and check it."""
 
 import numpy as np
 
-from leakgauge.core import Array, LinearSystem, Matrix, NoiseLaw, Status
-from leakgauge.methods.datasets import Public
-
-
-@dataclass(frozen=True)
-class Answers:
-    values: Array
-    """m × T published numbers, with NaN for a suppressed one."""
-    status: Array
-    """T values of `Status`."""
+from leakgauge.core import Array, Evidence, Matrix, Output, PublicColumns, Status, column
+from leakgauge.methods.noise import Noise
+from leakgauge.methods.releases.agreement import check_errors
 
 
 class Query:
@@ -22,27 +13,58 @@ class Query:
     linear = True
     """Whether `matrix` is exact. If not, it is the statistic's slope at a neutral secret."""
     per_draw = False
-    """Whether the matrix of its system depends on the noisy values."""
+    """Whether the matrix of its evidence depends on the noisy values."""
     sd_range: tuple[float, float] | None = None
     """The noise over which accuracy falls, where `matrix` does not tell."""
+    ranks_records = True
+    """False if which numbers are listed may follow the secret, so that μ could give it away."""
 
     def __init__(
         self, matrix: Matrix, offset: Array | None = None, *, counts: bool = False
     ) -> None:
+        """`counts` says that the exact numbers are whole."""
         self.matrix = matrix
         self.offset = np.zeros((matrix.shape[0], 1)) if offset is None else offset[:, None]
         self.counts = counts
 
-    def answer(self, secrets: Array) -> Answers:
-        """The exact statistic for each column of `secrets`, n × T."""
+    def answer(self, secrets: Array) -> Output:
+        """The exact statistic for each column of encoded `secrets`, n × T."""
         status = Status.OK if self.matrix.well_conditioned else Status.ILL_CONDITIONED
-        values = self.matrix.apply(secrets) + self.offset
-        return Answers(values, np.full(secrets.shape[1], status))
+        return Output(self.matrix.apply(secrets) + self.offset, status)
 
-    def read(self, values: Array, sd: float) -> LinearSystem:
-        """The attacker's view of noisy copies: m × T, or one at a time if `per_draw`."""
-        return LinearSystem(self.matrix, values - self.offset, NoiseLaw(sd))
+    def read(self, output: Output, noise: Noise, scale: float) -> Evidence:
+        """What an attacker learns from an output that had this noise added."""
+        lower, upper = self.ends(output, noise, scale)
+        return Evidence.of(
+            self.matrix,
+            output.values - self.offset,
+            self.sd(output, noise, scale),
+            (lower - self.offset, upper - self.offset),
+            whole=self.counts,
+            labels=output.labels,
+        )
 
-    def predict(self, values: Array, others: Public) -> Array | None:
+    def slack(self, output: Output) -> Array | float:
+        """How far printing, and the arithmetic of another program, may have moved each number."""
+        return output.steps / 2
+
+    def sd(self, output: Output, noise: Noise, scale: float) -> Array | float:
+        """The standard deviation of each number's error, from the noise and the printing."""
+        sd = noise.sd(scale, self.counts)
+        if self.counts and not (noise.random and sd):  # Printing leaves a whole number alone.
+            return sd
+        return np.hypot(sd, self.slack(output) / np.sqrt(3))
+
+    def ends(self, output: Output, noise: Noise, scale: float) -> tuple[Array, Array]:
+        """The least and the most that each exact number can be."""
+        lower, upper = noise.ends(output.values, scale, column(self.slack(output)), self.counts)
+        return np.fmax(lower, column(output.least)), np.fmin(upper, column(output.most))
+
+    def check(self, output: Output, secret: Array, noise: Noise, scale: float) -> str | None:
+        """How a file's output disagrees with the encoded `secret` and its declared noise."""
+        errors = output.values - self.answer(secret).values
+        return check_errors(output, errors[:, 0], self.slack(output), noise, scale)
+
+    def predict(self, values: Array, others: PublicColumns) -> Array | None:
         """A published model's 0/1 guesses for other records, shaped (…, records, T)."""
         return None

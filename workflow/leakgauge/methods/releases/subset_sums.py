@@ -7,9 +7,17 @@ from typing import Literal
 import numpy as np
 from pydantic import Field, model_validator
 
-from leakgauge.core import Array, ExplicitMatrix, LeakgaugeError, Size, Stream
+from leakgauge.core import (
+    Array,
+    ExplicitMatrix,
+    LeakgaugeError,
+    PublicColumns,
+    Secret,
+    Shape,
+    Size,
+    Stream,
+)
 from leakgauge.files.tables import about, parse_numbers, read_cells
-from leakgauge.methods.datasets import Public, Shape
 from leakgauge.methods.releases.base import Release
 from leakgauge.methods.releases.query import Query
 
@@ -43,7 +51,7 @@ class SubsetSums(Release):
                 )
         return Size(rows, shape.n, rows * shape.n)
 
-    def bind(self, public: Public, stream: Stream) -> Query:
+    def bind(self, public: PublicColumns, secret_type: Secret, stream: Stream) -> Query:
         if self.query_file:
             queries = _read_queries(self.query_file)
             return Query(ExplicitMatrix(queries), counts=bool((queries % 1 == 0).all()))

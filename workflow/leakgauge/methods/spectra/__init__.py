@@ -3,8 +3,7 @@
 from leakgauge.methods.spectra.norms import (
     KernelSpectrum,
     kernel_spectrum,
-    spectral_norm,
     spectrum_cost,
 )
 
-__all__ = ["KernelSpectrum", "kernel_spectrum", "spectral_norm", "spectrum_cost"]
+__all__ = ["KernelSpectrum", "kernel_spectrum", "spectrum_cost"]

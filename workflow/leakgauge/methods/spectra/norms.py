@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leakgauge.core import Array, LeakgaugeError
+from leakgauge.core import Array
 from leakgauge.methods.kernels import Kernel, spans
 from leakgauge.methods.spectra.lanczos import Lanczos, RitzPair, lanczos_bytes
 from leakgauge.methods.spectra.tiles import TILE, Map, Tiles, tile_bytes, workers
@@ -34,6 +34,7 @@ class KernelSpectrum:
     """If False, the two spectral norms are only estimates from below."""
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def kernel_spectrum(
     kernel: Kernel, points: Array, threads: int, memory: float = MEMORY
 ) -> KernelSpectrum:
@@ -41,18 +42,16 @@ def kernel_spectrum(
 
     `memory` bounds the bytes of kept tiles and Lanczos vectors. Other tiles are rebuilt as needed.
     """
-    return _spectrum(kernel, points, threads, memory, off_diagonal=True)
-
-
-def spectral_norm(kernel: Kernel, points: Array, threads: int, memory: float = MEMORY) -> float:
-    """‖K‖ alone, which takes less work than `kernel_spectrum`."""
-    spectrum = _spectrum(kernel, points, threads, memory, off_diagonal=False)
-    if not spectrum.converged:
-        raise LeakgaugeError(
-            f"kernel: the norm did not converge in {MAX_PASSES} passes. "
-            "`kernel_spectrum` gives the estimate that was reached."
-        )
-    return spectrum.spectral_norm
+    points = np.asarray(points, dtype=float)
+    with workers(threads if len(points) > 2 * TILE else 1) as run:
+        if len(points) <= DENSE_LIMIT:
+            spectrum = _from_matrix(kernel.matrix(points))
+        else:
+            spectrum = _from_tiles(kernel, points, np.float32, memory, run)
+            if not spectrum.converged:
+                spectrum = _from_tiles(kernel, points, np.float64, memory, run)
+    kernel.finite(np.array([spectrum.spectral_norm, spectrum.off_diagonal_frobenius]))
+    return spectrum
 
 
 def spectrum_cost(kernel: Kernel, n: int, d: int, memory: float = MEMORY) -> tuple[float, float]:
@@ -117,22 +116,6 @@ class _Search:
         return True
 
 
-@np.errstate(over="ignore", invalid="ignore")
-def _spectrum(
-    kernel: Kernel, points: Array, threads: int, memory: float, off_diagonal: bool
-) -> KernelSpectrum:
-    points = np.asarray(points, dtype=float)
-    with workers(threads if len(points) > 2 * TILE else 1) as run:
-        if len(points) <= DENSE_LIMIT:
-            spectrum = _from_matrix(kernel.matrix(points))
-        else:
-            spectrum = _from_tiles(kernel, points, np.float32, memory, run, off_diagonal)
-            if not spectrum.converged:
-                spectrum = _from_tiles(kernel, points, np.float64, memory, run, off_diagonal)
-    kernel.finite(np.array([spectrum.spectral_norm, spectrum.off_diagonal_frobenius]))
-    return spectrum
-
-
 def _from_matrix(matrix: Array) -> KernelSpectrum:
     diagonal = matrix.diagonal().copy()
     constant = diagonal.min() == diagonal.max()
@@ -149,7 +132,7 @@ def _from_matrix(matrix: Array) -> KernelSpectrum:
 
 
 def _from_tiles(
-    kernel: Kernel, points: Array, dtype: type, memory: float, run: Map, off_diagonal: bool
+    kernel: Kernel, points: Array, dtype: type, memory: float, run: Map
 ) -> KernelSpectrum:
     n = len(points)
     diagonal = kernel.finite(kernel.diagonal(points))
@@ -161,17 +144,14 @@ def _from_tiles(
     # Rows on a sphere have a diagonal that is constant but for rounding.
     varied = bool(np.ptp(diagonal) > 1e-12 * diagonal_norm)
     offsets = diagonal - shift if varied else np.zeros(n)
-    whole = part = _Search(offsets, width, {shift: NORM_TOLERANCE}, varied and kernel.definite)
-    if off_diagonal:
-        # With a constant diagonal K and W have the same eigenvectors, so one search serves both.
-        part = _Search(np.zeros(n), width, {}) if varied else whole
-        part.tolerances.setdefault(0.0, OFF_DIAGONAL_TOLERANCE)
+    whole = _Search(offsets, width, {shift: NORM_TOLERANCE}, varied and kernel.definite)
+    # With a constant diagonal K and W have the same eigenvectors, so one search serves both.
+    part = _Search(np.zeros(n), width, {}) if varied else whole
+    part.tolerances.setdefault(0.0, OFF_DIAGONAL_TOLERANCE)
     searches = pending = [whole] if part is whole else [whole, part]
 
     while pending and tiles.passes < MAX_PASSES:
         images = tiles.apply(np.vstack([search.lanczos.block for search in pending]))
-        if not off_diagonal and tiles.frobenius <= 0.1 * NORM_TOLERANCE * diagonal_norm:
-            return KernelSpectrum(diagonal_norm, diagonal_norm, np.nan, tiles.frobenius, True)
         for search, image in zip(pending, np.split(images, len(pending)), strict=True):
             search.lanczos.step(kernel.finite(image + search.offsets * search.lanczos.block))
         pending = [search for search in pending if not search.converged()]
@@ -180,7 +160,7 @@ def _from_tiles(
     return KernelSpectrum(
         spectral_norm=whole.norm(shift),
         diagonal_norm=diagonal_norm,
-        off_diagonal_norm=part.norm(0.0) if off_diagonal else np.nan,
+        off_diagonal_norm=part.norm(0.0),
         off_diagonal_frobenius=tiles.frobenius,
         converged=exact and not pending,
     )

@@ -4,10 +4,9 @@ import math
 from dataclasses import dataclass
 from pathlib import Path
 
-from leakgauge.core import Size
+from leakgauge.core import Shape, Size
 from leakgauge.methods.attacks import Attack
 from leakgauge.methods.attacks.base import factoring_cost
-from leakgauge.methods.datasets import Shape
 from leakgauge.methods.kernels import Kernel
 from leakgauge.methods.releases import Release
 from leakgauge.methods.spectra import spectrum_cost

@@ -4,7 +4,8 @@ import json
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from leakgauge.methods.datasets import ColumnShape, Dataset, RealDataset, SampledDataset, Shape
+from leakgauge.core import ColumnShape, Shape
+from leakgauge.methods.datasets import Dataset, RealDataset, SampledDataset
 from leakgauge.pipeline.jobs.atomic import atomic_file
 from leakgauge.pipeline.jobs.layout import CACHE, cache_folder
 

@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from leakgauge.core import Settings, digest
-from leakgauge.methods.datasets import Shape
+from leakgauge.core import Settings, Shape, digest
 from leakgauge.pipeline.jobs.fingerprint import code_hash
 from leakgauge.pipeline.study.budget import Budget
 from leakgauge.pipeline.study.costs import Cost, dataset_cost

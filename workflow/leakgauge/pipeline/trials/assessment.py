@@ -1,17 +1,17 @@
 """All that is known of a noisy release before any attack: its scales, bounds and utility."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 import numpy as np
 
-from leakgauge.core import Array, Status
+from leakgauge.core import Array, Status, prevalence_of
 from leakgauge.methods.bounds.ceiling import ceiling
 from leakgauge.methods.bounds.kernel_paper import hamming_bound
 from leakgauge.methods.bounds.privacy import Guarantee
 from leakgauge.methods.datasets import Dataset, RealDataset
 from leakgauge.methods.noise import DEFAULT_DELTA, Noise
-from leakgauge.methods.releases import Mechanism, Release
-from leakgauge.methods.releases.mechanism import NoisyQuery
+from leakgauge.methods.releases import Channel, Mechanism, Release
 from leakgauge.pipeline.trials.replicates import Replicate
 from leakgauge.pipeline.trials.sweep import Sweep, lattice
 
@@ -49,7 +49,7 @@ class Assessor:
     def assess(self, replicates: Iterable[Replicate]) -> dict[str, Array]:
         rows, table = [], {}
         for replicate in replicates:
-            table["prevalence"] = np.array(replicate.data.public.prevalence)
+            table["prevalence"] = np.array(prevalence_of(replicate.data.secret_type))
             if replicate.data.rows is not None:
                 table["rows"] = replicate.data.rows
             for variant, release in enumerate(self._sweep.releases):
@@ -66,16 +66,18 @@ class Assessor:
         return arrays | table | {name: np.array(parts) for name, parts in self._vectors.items()}
 
     def _bounds(self, variant: int, release: Release, replicate: Replicate) -> list[Row]:
-        public, n = replicate.data.public, len(replicate.data.secret)
-        mechanism = release.mechanism(public, self._sweep.noise, replicate.stream)
-        sound = all(part.query.matrix.well_conditioned for part, _ in mechanism.parts())
+        data, n = replicate.data, len(replicate.data.secret)
+        mechanism = release.mechanism(
+            data.public, data.secret_type, self._sweep.noise, replicate.stream
+        )
+        sound = all(channel.query.matrix.well_conditioned for channel in mechanism.channels)
         guarantee = mechanism.guarantee() if sound else None
         unit_mu = guarantee.mu if guarantee and guarantee.gaussian else None
         self._vectors["unit_mu"].append(np.full(n, np.nan) if unit_mu is None else unit_mu)
         shared = {
             "replicate": replicate.number,
             "variant": variant,
-            "majority": max(public.prevalence, 1 - public.prevalence),
+            "majority": data.secret_type.majority,
             "imputation": replicate.imputation,
             "release_rms": release_rms(mechanism, replicate),
         }
@@ -97,7 +99,7 @@ class Assessor:
                 if sound:
                     row["hamming_bound"] = _hamming_bound(mechanism, scale)
                     row["count_error"] = count_error(mechanism, replicate, scale)
-                rows.append(row | self._privacy(guarantee, scale, public.prevalence))
+                rows.append(row | self._privacy(guarantee, scale, prevalence_of(data.secret_type)))
         return rows
 
     def _auto_scales(self, variant: int, mechanism: Mechanism, sound: bool) -> list[float]:
@@ -120,13 +122,15 @@ class Assessor:
 
 
 def _hamming_bound(mechanism: Mechanism, scale: float) -> float:
-    (part, factor), *others = mechanism.parts()
+    part, *others = mechanism.channels
     matrix, bound = part.query.matrix, part.noise.unit_bound
     if others or bound is None or not part.query.linear or matrix.shape[0] < matrix.shape[1]:
         return np.nan
     if matrix.rank < matrix.shape[1]:
         return np.nan
-    return hamming_bound(matrix.weakest_direction()[0], bound * factor * scale, matrix.shape[0])
+    return hamming_bound(
+        matrix.weakest_direction()[0], bound * part.factor * scale, matrix.shape[0]
+    )
 
 
 HELD_OUT = 0.3
@@ -138,24 +142,22 @@ COUNTED_ERRORS = 20_000
 
 def release_rms(mechanism: Mechanism, replicate: Replicate) -> float:
     """The root mean square of the exact published numbers."""
-    answers = [part.exact(replicate.data.secret) for part, _ in mechanism.parts()]
-    if any(answer.status.any() for answer in answers):
+    outputs = [channel.exact(replicate.data.secret) for channel in mechanism.channels]
+    if any(output.statuses.any() for output in outputs):
         return np.nan
-    return _rms([answer.values for answer in answers])
+    return _rms([output.values for output in outputs])
 
 
 def count_error(mechanism: Mechanism, replicate: Replicate, scale: float) -> float:
     """The root mean square error of the counts that are published."""
     secret, errors = replicate.data.secret, []
-    counted = [(part, factor) for part, factor in mechanism.parts() if part.query.counts]
-    rows = sum(part.query.matrix.shape[0] for part, _ in counted)
-    for part, factor in counted:
+    counted = [replace(one, name="") for one in mechanism.channels if one.query.counts]
+    rows = sum(part.query.matrix.shape[0] for part in counted)
+    for part in counted:
         # Errors from noise on the secret are shared between counts, so they need more draws.
         count = DRAWS // 4 if part.noise.on_secret else -(-COUNTED_ERRORS // rows)
         draws = part.draw(replicate.stream.child("utility"), count)
-        errors.append(
-            part.publish(secret, draws, scale * factor).values - part.exact(secret).values
-        )
+        errors.append(part.publish(secret, draws, scale).values - part.exact(secret).values)
     return _rms(errors)
 
 
@@ -167,16 +169,16 @@ def model_accuracy(
     order = replicate.stream.child("holdout").generator().permutation(len(secret))
     test, train = np.split(order, [max(1, round(HELD_OUT * len(secret)))])
     others, fitted = public.take(test), secret[train]
-    accuracies = []
+    accuracies, secret_type = [], replicate.data.secret_type
     for model, own_noise, factor in release.models(noise):
-        query = model.bind(public.take(train), replicate.stream)
-        noisy = NoisyQuery(query, own_noise)
+        query = model.bind(public.take(train), secret_type, replicate.stream)
+        noisy = Channel(query, own_noise, secret_type, factor)
         count = REFITTED_DRAWS if own_noise.on_secret and not query.linear else DRAWS
-        draws = noisy.draw(replicate.stream.child("utility"), count if noisy.random else 1)
+        draws = noisy.draw(replicate.stream.child("utility"), count if own_noise.random else 1)
         row = []
         for scale in scales:
-            answers = noisy.publish(fitted, draws, scale * factor)
-            guesses = query.predict(answers.values[:, answers.status == Status.OK], others)
+            output = noisy.publish(fitted, draws, scale)
+            guesses = query.predict(output.values[:, output.statuses == Status.OK], others)
             known = guesses is not None and guesses.size and np.isfinite(scale)
             row.append(float(np.mean(guesses == secret[test, None])) if known else np.nan)
         accuracies.append(row)

@@ -4,11 +4,10 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
-from leakgauge.core import Array, Status, Stream
+from leakgauge.core import Array, Data, Estimate, Knowledge, Output, Status, Stream
 from leakgauge.core.scoring import MEASURES, Scorer
-from leakgauge.methods.attacks import Attack, Estimate
-from leakgauge.methods.datasets import Data, Public
-from leakgauge.methods.releases import Answers, Mechanism
+from leakgauge.methods.attacks import Attack
+from leakgauge.methods.releases import Mechanism
 from leakgauge.pipeline.trials.replicates import Replicate
 from leakgauge.pipeline.trials.sweep import Sweep, batch_draws
 
@@ -26,7 +25,7 @@ def run_trials(
         data, stream = replicate.data, replicate.stream
         for variant, release in enumerate(sweep.releases):
             own = (cells["replicate"] == replicate.number) & (cells["variant"] == variant)
-            mechanism = release.mechanism(data.public, sweep.noise, stream)
+            mechanism = release.mechanism(data.public, data.secret_type, sweep.noise, stream)
             result = attack_scales(mechanism, attack, data, stream, cells["scale"][own], draws)
             results.append(result | {"replicate": cells["replicate"][own]})
             del mechanism  # Two matrices may not fit in memory.
@@ -38,11 +37,11 @@ def attack_scales(
 ) -> dict[str, Array]:
     """`hamming` and `status` as scales × draws, and each measure's mean over the good draws."""
     draws = draws if mechanism.random else 1
-    scorer = Scorer(data.secret, data.public.prevalence)
+    scorer = data.secret_type.scorer(data.secret)
     hamming = np.zeros((len(scales), draws), dtype=np.int32)
     status = np.zeros((len(scales), draws), dtype=np.int8)
     totals = {name: np.full(len(scales), np.nan) for name in MEASURES}
-    rows = sum(part.query.matrix.shape[0] for part, _ in mechanism.parts())
+    rows = sum(channel.query.matrix.shape[0] for channel in mechanism.channels)
     width = batch_draws(rows, len(data.secret))
     for first in range(0, draws, width):
         span = slice(first, min(first + width, draws))
@@ -73,9 +72,9 @@ def _outcomes(
 ) -> Iterator[tuple[Array, Array]]:
     """Arranged scores and statuses at each scale, all from the same draws."""
 
-    def outcome(draws: object, scale: float) -> tuple[Array, Array]:
-        answers = mechanism.publish(data.secret, draws, scale)
-        estimate = _attack(mechanism, attack, data.public, answers, scale)
+    def outcome(draws: list[Array], scale: float) -> tuple[Array, Array]:
+        outputs = mechanism.publish(data.secret, draws, scale)
+        estimate = _attack(mechanism, attack, Knowledge.of(data), outputs, scale)
         return scorer.arrange(estimate.scores), estimate.status
 
     draws = mechanism.draw(stream, count)
@@ -89,15 +88,16 @@ def _outcomes(
 
 
 def _attack(
-    mechanism: Mechanism, attack: Attack, public: Public, answers: Answers, scale: float
+    mechanism: Mechanism, attack: Attack, knowledge: Knowledge, outputs: list[Output], scale: float
 ) -> Estimate:
-    """The attacker's side, which has the public columns and the noisy release."""
-    status = answers.status.copy()
-    scores = np.zeros((len(public.matrix), len(status)))
+    """The attacker's side, which has its knowledge and the outputs."""
+    status = np.max([output.statuses for output in outputs], axis=0)
+    scores = np.zeros((len(knowledge.public), len(status)))
     published = np.flatnonzero(status == Status.OK)
     if published.size:
         for columns in published[:, None] if mechanism.per_draw else [published]:
-            estimate = attack.estimate(mechanism.read(answers.values[:, columns], scale), public)
+            evidence = mechanism.read([output.trials(columns) for output in outputs], scale)
+            estimate = attack.estimate(evidence, knowledge)
             finite = np.isfinite(estimate.scores).all(axis=0)
             scores[:, columns] = np.where(finite, estimate.scores, 0)
             status[columns] = np.where(finite, estimate.status, Status.NOT_CONVERGED)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leakgauge.core import Array, Stream
-from leakgauge.methods.datasets import Column, Data, Dataset, Public, RealDataset, SampledDataset
+from leakgauge.core import Array, Binary, Column, Data, PublicColumns, Stream, prevalence_of
+from leakgauge.methods.datasets import Dataset, RealDataset, SampledDataset
 
 FOLDS = 5
 
@@ -46,7 +46,7 @@ def draw_replicates(seed: int, dataset: Dataset, numbers: range) -> dict[str, Ar
     return arrays | {
         "replicate": np.array(numbers),
         "secret": np.array([data.secret for data in drawn]),
-        "prevalence": np.array(first.public.prevalence),
+        "prevalence": np.array(prevalence_of(first.secret_type)),
         "imputation": np.resize(imputation, len(drawn)),
     }
 
@@ -55,15 +55,15 @@ def unpack_replicates(
     seed: int, dataset: Dataset, block: Mapping[str, Array], numbers: range
 ) -> Iterator[Replicate]:
     """The replicates of a stored block that lie in `numbers`."""
-    prevalence, table = float(block["prevalence"]), None
+    secret_type, table = Binary(float(block["prevalence"])), None
     if "columns" in block:
         described = zip(json.loads(str(block["columns"])), block["values"], strict=True)
         columns = tuple(Column(c[0], values, c[1] and tuple(c[1])) for c, values in described)
-        table = Public(block["matrix"], prevalence, columns)
+        table = PublicColumns(block["matrix"], columns)
     for place, number in enumerate(block["replicate"].tolist()):
         if number in numbers:
-            public = table or Public(block["matrix"][place].astype(float), prevalence)
-            data = Data(public, block["secret"][place], block.get("rows"))
+            public = table or PublicColumns(block["matrix"][place].astype(float))
+            data = Data(public, secret_type, block["secret"][place], block.get("rows"))
             stream = replicate_stream(seed, dataset, len(data.secret), number)
             yield Replicate(number, data, stream, float(block["imputation"][place]))
 

@@ -34,7 +34,7 @@ def _measure(subject: Kernel | Release, replicate: Replicate, threads: int) -> d
         if not spectrum.converged:
             return row | {"status": Status.NOT_CONVERGED}
         return row | {name: getattr(spectrum, name) for name in KERNEL_NORMS}
-    extremes = subject.singular_range(public, replicate.stream)
+    extremes = subject.singular_range(public, replicate.data.secret_type, replicate.stream)
     if extremes is None:
         return row | {"status": Status.ILL_CONDITIONED}
     return row | {"least_singular_value": extremes[0], "spectral_norm": extremes[1]}

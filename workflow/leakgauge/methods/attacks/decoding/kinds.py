@@ -4,13 +4,13 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from leakgauge.core import LinearSystem, Size, Status
-from leakgauge.methods.attacks.base import Attack, Estimate, factoring_cost
+from leakgauge.core import Estimate, Evidence, Knowledge, Size, Status, prevalence_of
+from leakgauge.methods.attacks.base import Attack, factoring_cost
 from leakgauge.methods.attacks.decoding.admm import run_admm
 from leakgauge.methods.attacks.decoding.interior_point import newton_work, run_interior_point
 from leakgauge.methods.attacks.decoding.programme import Balanced, Programme
+from leakgauge.methods.attacks.gaussian import GaussianSystem, gaussian_system
 from leakgauge.methods.attacks.least_squares import LeastSquares
-from leakgauge.methods.datasets import Public
 
 # Draws that are solved together: enough for fast products, few enough to stay near the cache.
 BATCH = 128
@@ -24,9 +24,14 @@ class Decoding(Attack):
     power: ClassVar[int]
     boxed: ClassVar[bool]
 
-    def estimate(self, system: LinearSystem, public: Public) -> Estimate:
+    def estimate(self, evidence: Evidence, knowledge: Knowledge) -> Estimate:
+        system = gaussian_system(evidence, knowledge.secret_type)
+        return self.decode(system, prevalence_of(knowledge.secret_type))
+
+    def decode(self, system: GaussianSystem, prevalence: float) -> Estimate:
+        """Solve every draw. A record that the rows leave open stays near `prevalence`."""
         matrix = system.matrix
-        scores = np.full((matrix.shape[1], system.draws), public.prevalence, dtype=float)
+        scores = np.full((matrix.shape[1], system.draws), prevalence, dtype=float)
         if not matrix.well_conditioned:
             return Estimate(scores, np.full(system.draws, Status.ILL_CONDITIONED))
         if not matrix.shape[0]:
@@ -36,7 +41,7 @@ class Decoding(Attack):
             lambda: Balanced.of(matrix.explicit(), self.power, self.boxed),
         )
         lower, upper = system.limits or (system.values, system.values)
-        programme = Programme(balanced, lower, upper, self.power, self.boxed, public.prevalence)
+        programme = Programme(balanced, lower, upper, self.power, self.boxed, prevalence)
         patience = _patience(balanced.size)
 
         solved = np.zeros(system.draws, dtype=bool)
@@ -73,10 +78,10 @@ class LpDecoding(Decoding):
     power = 1
     boxed = False
 
-    def estimate(self, system: LinearSystem, public: Public) -> Estimate:
+    def decode(self, system: GaussianSystem, prevalence: float) -> Estimate:
         rows, records = system.matrix.shape
         if rows != records or system.matrix.rank < rows:
-            return super().estimate(system, public)
+            return super().decode(system, prevalence)
         # An invertible matrix meets every row exactly, so all losses have the same minimiser.
         values = np.clip(system.values, *system.limits) if system.limits else system.values
         scores = system.matrix.solve(values)

@@ -1,11 +1,23 @@
 """The attack's stages in order, and what they cost."""
 
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 
-from leakgauge.core import Array, LinearSystem, Matrix, Size, Status
-from leakgauge.methods.attacks.base import Attack, Estimate, factoring_cost
+from leakgauge.core import (
+    Array,
+    Estimate,
+    Evidence,
+    Knowledge,
+    Matrix,
+    PublicColumns,
+    Size,
+    Status,
+    prevalence_of,
+)
+from leakgauge.methods.attacks.base import Attack, factoring_cost
+from leakgauge.methods.attacks.gaussian import GaussianSystem, gaussian_system
 from leakgauge.methods.attacks.posterior.cells import CellEquations, Cells
 from leakgauge.methods.attacks.posterior.passing import Reading, pass_messages
 from leakgauge.methods.attacks.posterior.prior import Prior, logit
@@ -14,7 +26,6 @@ from leakgauge.methods.attacks.posterior.spectrum import Spectrum, balanced_mode
 from leakgauge.methods.attacks.posterior.trend import fit_trend, smooth_features
 from leakgauge.methods.attacks.posterior.twins import Twins
 from leakgauge.methods.bounds.differencing import implied_groups
-from leakgauge.methods.datasets import Public
 
 EXPOSED = 0.99
 SURE = 0.999
@@ -31,16 +42,17 @@ class Posterior(Attack):
     kind: Literal["posterior"] = "posterior"
     gives_probabilities = True
 
-    def estimate(self, system: LinearSystem, public: Public) -> Estimate:
-        matrix = system.matrix
-        scores = np.full((matrix.shape[1], system.draws), float(public.prevalence))
+    def estimate(self, evidence: Evidence, knowledge: Knowledge) -> Estimate:
+        system = gaussian_system(evidence, knowledge.secret_type)
+        matrix, prevalence = system.matrix, prevalence_of(knowledge.secret_type)
+        scores = np.full((matrix.shape[1], system.draws), prevalence)
         usable = np.isfinite(system.values.sum(axis=0))
-        if 0 < public.prevalence < 1 and usable.any() and matrix.column_norms().any():
+        if 0 < prevalence < 1 and usable.any() and matrix.column_norms().any():
             limits = system.limits and (system.limits[0][:, usable], system.limits[1][:, usable])
-            finite = LinearSystem(matrix, system.values[:, usable], system.noise, limits)
-            scores[:, usable] = _infer(finite, public)
+            finite = replace(system, values=system.values[:, usable], limits=limits)
+            scores[:, usable] = _infer(finite, knowledge.public, prevalence)
         usable &= np.isfinite(scores).all(axis=0)
-        scores[:, ~usable] = public.prevalence
+        scores[:, ~usable] = prevalence
         return Estimate(scores.clip(0, 1), np.where(usable, Status.OK, Status.NOT_CONVERGED))
 
     def memory(self, size: Size, draws: int) -> float:
@@ -57,17 +69,16 @@ class Posterior(Attack):
         return once, 8.0 * size.entries + MEAN_STEPS * (products + RECORD_WORK * size.records)
 
 
-def _infer(system: LinearSystem, public: Public) -> Array:
-    # A NumPy scalar would widen every float32 array that it touches.
-    matrix, prevalence = system.matrix, float(public.prevalence)
+def _infer(system: GaussianSystem, public: PublicColumns, prevalence: float) -> Array:
+    matrix = system.matrix
     spectrum, features = _spectrum(matrix), smooth_features(public)
-    trend = fit_trend(system, plain_modes(matrix), features, public)
-    reading = Reading(spectrum, spectrum.modes.read(system.values), system.noise)
+    trend = fit_trend(system, plain_modes(matrix), features, public, prevalence)
+    reading = Reading(spectrum, spectrum.modes.read(system.values), system.sd, system.flip)
     belief, odds = np.empty((2, matrix.shape[1], system.draws))
 
     if (flat := trend.share == 0).any():
         even = np.full((len(belief), flat.sum()), logit(np.array(prevalence)), spectrum.dtype)
-        found = answer(reading.take(flat), Prior(even, system.noise.flip))
+        found = answer(reading.take(flat), Prior(even, system.flip))
         belief[:, flat], odds[:, flat] = found.belief, found.odds
     if (smooth := ~flat).any():
         columns: Array = features.matrix.astype(spectrum.dtype)
@@ -80,21 +91,21 @@ def _infer(system: LinearSystem, public: Public) -> Array:
     return belief
 
 
-def _consult_cells(system: LinearSystem, belief: Array, odds: Array) -> None:
+def _consult_cells(system: GaussianSystem, belief: Array, odds: Array) -> None:
     """Run again with per-record variances where counts can give records away, in place.
 
     This run cannot grow sure by chance, which the first can in a table. So it has the last
     word where it is sure or the surer one, and elsewhere the two are averaged, unless it confirms a
     complete solution bit for bit.
     """
-    matrix, sd, spectrum = system.matrix, system.noise.sd, _spectrum(system.matrix)
+    matrix, sd, spectrum = system.matrix, system.sd, _spectrum(system.matrix)
     cells = matrix.remember("posterior: cells", lambda: Cells(matrix))
     draws = cells.revealing(system.values, sd)
     solved = np.abs(belief - 0.5).min(axis=0) > SURE - 0.5
     if len(spectrum.modes.svd.values) == len(belief):
         draws &= ~solved
     if draws.any():
-        prior = Prior(odds[:, draws], system.noise.flip)
+        prior = Prior(odds[:, draws], system.flip)
         equations = CellEquations(cells, spectrum, system.values[:, draws], sd, prior.rate())
         first, second = belief[:, draws], pass_messages(equations, prior).belief
         surer = np.abs(second - 0.5) > np.minimum(np.abs(first - 0.5), EXPOSED - 0.5)
@@ -111,10 +122,10 @@ def _spectrum(matrix: Matrix) -> Spectrum:
 MOST_ENTRIES = 150_000
 
 
-def settle_forced(system: LinearSystem, belief: Array) -> None:
+def settle_forced(system: GaussianSystem, belief: Array) -> None:
     """Be sure of each bit that has one value in every solution within [0, 1]ⁿ, in place."""
     rows = system.matrix.explicit()
-    if not system.noise.exact or isinstance(rows, np.ndarray) or rows.nnz > MOST_ENTRIES:
+    if not system.exact or isinstance(rows, np.ndarray) or rows.nnz > MOST_ENTRIES:
         return
     ends = np.vstack(system.limits or (system.values, system.values))
     distinct, which = np.unique(ends, axis=1, return_inverse=True)

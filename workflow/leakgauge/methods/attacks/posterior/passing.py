@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from leakgauge.core import Array, NoiseLaw
+from leakgauge.core import Array
 from leakgauge.methods.attacks.posterior.prior import PerDraw, Prior
 from leakgauge.methods.attacks.posterior.spectrum import Spectrum
 
@@ -93,7 +93,8 @@ class Reading:
     spectrum: Spectrum
     target: Array
     """Uᵀb / s, one column for each draw."""
-    noise: NoiseLaw
+    sd: float
+    flip: float
 
     def take(self, draws: Array) -> "Reading":
         return replace(self, target=self.target[:, draws])
@@ -103,7 +104,7 @@ class Reading:
         spectrum, belief = self.spectrum, belief.astype(self.spectrum.dtype)
         residual = self.target - spectrum.from_records(spectrum.scales * belief)
         spread = (spectrum.scales**2 * (belief * (1 - belief) + 1e-6)).mean(axis=0)
-        variance = spread + spectrum.noise(self.noise.sd).astype(float)
+        variance = spread + spectrum.noise(self.sd).astype(float)
         chi_squared, count = (residual**2 / variance).sum(axis=0), len(residual)
         fits = chi_squared < count + MISFIT_SDS * np.sqrt(2 * count)
         return (chi_squared + np.log(variance).sum(axis=0)) / 2, fits
@@ -120,7 +121,7 @@ class SpectralEquations(Equations):
     tolerance = 0.02
 
     def __init__(self, reading: Reading, rate: Array) -> None:
-        spectrum, sd = reading.spectrum, reading.noise.sd
+        spectrum, sd = reading.spectrum, reading.sd
         self._spectrum, self._scales, self._sd = spectrum, spectrum.scales, sd
         self._noise = spectrum.noise(sd)
         self._target: Array = reading.target.astype(spectrum.dtype, order="C")

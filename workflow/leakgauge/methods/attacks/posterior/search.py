@@ -42,7 +42,7 @@ def answer(reading: Reading, prior: Prior) -> Answer:
     from scipy.special import entr
 
     run = pass_messages(SpectralEquations(reading, prior.rate()), prior)
-    misfit, fits = reading.judge(run.flipped if reading.noise.flip else run.belief)
+    misfit, fits = reading.judge(run.flipped if reading.flip else run.belief)
     entropy = entr(run.belief) + entr(1 - run.belief)
     surprise = (np.logaddexp(0, run.odds) - run.belief * run.odds - entropy).sum(axis=0)
     belief = run.belief + CAUTION * ~fits * (run.opening - run.belief)
@@ -56,8 +56,8 @@ def search(reading: Reading, trend: Trend, features: Array, prevalence: float) -
     """
 
     def attempt(draws: Array, start: Trend, refit: bool = True) -> Answer:
-        prior: Prior = SmoothPrior(start.take(draws), features, prevalence, reading.noise.flip)
-        prior = prior if refit else Prior(prior.odds, reading.noise.flip)
+        prior: Prior = SmoothPrior(start.take(draws), features, prevalence, reading.flip)
+        prior = prior if refit else Prior(prior.odds, reading.flip)
         return answer(reading.take(draws), prior)
 
     pool = _Pool(attempt(np.arange(len(trend.share)), trend))

@@ -5,9 +5,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from leakgauge.core import Array, LinearSystem
+from leakgauge.core import Array, PublicColumns
+from leakgauge.methods.attacks.gaussian import GaussianSystem
 from leakgauge.methods.attacks.posterior.spectrum import LOW_RANK, Modes
-from leakgauge.methods.datasets import Public
 from leakgauge.methods.kernels import Gaussian
 
 MOST_LINEAR = 64
@@ -35,7 +35,7 @@ class Features:
         )
 
 
-def smooth_features(public: Public) -> Features:
+def smooth_features(public: PublicColumns) -> Features:
     """The principal components of X, and of what a Gaussian kernel adds to them."""
     return _features_of(public.matrix.astype(float).tobytes(), public.matrix.shape)
 
@@ -127,20 +127,26 @@ class Trend:
         return Trend(*(values[..., draws] for values in vars(self).values()))
 
 
-def fit_trend(system: LinearSystem, modes: Modes, features: Features, public: Public) -> Trend:
+def fit_trend(
+    system: GaussianSystem,
+    modes: Modes,
+    features: Features,
+    public: PublicColumns,
+    prevalence: float,
+) -> Trend:
     """Weigh each y ~ N(p, p(1 − p)(ρ Φ diag(profile) Φᵀ + (1 − ρ) I)) by its marginal likelihood.
 
     The likeliest one alone would jump from draw to draw where the release says little.
     """
     from scipy.linalg.lapack import dtrtri
 
-    count, prevalence = features.matrix.shape[1], float(public.prevalence)
+    count = features.matrix.shape[1]
     few = len(modes.svd.values) < LOW_RANK * len(features.matrix)
-    contrast = 1 - 2 * system.noise.flip
-    rate = system.noise.flip + contrast * prevalence
+    contrast = 1 - 2 * system.flip
+    rate = system.flip + contrast * prevalence
     seen = modes.svd.from_records(features.matrix)
     centred = modes.read(system.values) - rate * modes.svd.from_records(modes.scales)
-    total = (modes.noise_sd(system.noise.sd) / modes.svd.values) ** 2 + rate * (1 - rate)
+    total = (modes.noise_sd(system.sd) / modes.svd.values) ** 2 + rate * (1 - rate)
     squares = centred**2
 
     def deviance(variance: Array) -> Array:

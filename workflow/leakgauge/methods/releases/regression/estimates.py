@@ -5,10 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from leakgauge.core import Array, ExplicitMatrix, LinearSystem, NoiseLaw, Status
-from leakgauge.methods.datasets import Public
-from leakgauge.methods.releases.inequalities import with_inequalities
-from leakgauge.methods.releases.query import Answers, Query
+from leakgauge.core import Array, Evidence, ExplicitMatrix, Output, PublicColumns, Status
+from leakgauge.methods.noise import Noise
+from leakgauge.methods.releases.query import Query
 from leakgauge.methods.releases.regression.losses import Loss, Squared
 from leakgauge.methods.releases.regression.models import Models, Shrinker
 
@@ -32,33 +31,37 @@ class Estimates(Query):
     @abstractmethod
     def fit(self, secret: Array) -> tuple[Array, Status]: ...
 
-    def answer(self, secrets: Array) -> Answers:
+    def answer(self, secrets: Array) -> Output:
         if self.linear:
             return super().answer(secrets)
         fits = [self.fit(secret) for secret in secrets.T]
         values = np.column_stack([theta[self.models.present] for theta, _ in fits])
-        return Answers(values, np.array([status for _, status in fits]))
+        return Output(values, np.array([status for _, status in fits]))
 
-    def predict(self, values: Array, others: Public) -> Array:
+    def predict(self, values: Array, others: PublicColumns) -> Array:
         return self.models.arrange(others.matrix) @ self.models.unpack(values) >= self._cut
 
 
 class SmoothEstimates(Estimates):
     """Xᵀ score(Xθ, y) = Λθ is affine in y. Dividing by its slope in θ makes the noise white."""
 
-    def __init__(self, models: Models, loss: Loss, public: Public, per_draw: bool) -> None:
+    def __init__(
+        self, models: Models, loss: Loss, prevalence: float, real: bool, per_draw: bool
+    ) -> None:
+        """`real` says that the secret may follow the public columns."""
         self.loss, self.linear, self.per_draw = loss, isinstance(loss, Squared), per_draw
         slope = float(loss.curvature(np.zeros(1), 0.0)[0])
-        super().__init__(models, public.prevalence, slope, loss.link(0.5))
-        self._public = public
+        super().__init__(models, prevalence, slope, loss.link(0.5))
+        self._real = real
 
     def fit(self, secret: Array) -> tuple[Array, Status]:
         return self.models.fit(self.loss, secret)
 
-    def read(self, values: Array, sd: float) -> LinearSystem:
+    def read(self, output: Output, noise: Noise, scale: float) -> Evidence:
         """Expand the score about the likeliest θ. About a very noisy θ it would mislead."""
         if self.linear:
-            return super().read(values, sd)
+            return super().read(output, noise, scale)
+        values, sd = output.values, float(np.sqrt(np.mean(self.sd(output, noise, scale) ** 2)))
         draws = np.split(self.models.unpack(values), values.shape[1], axis=2)
         if self.per_draw:
             (noisy,) = draws
@@ -68,7 +71,7 @@ class SmoothEstimates(Estimates):
         else:
             inverse, matrix = self._shared_slopes
             sides = [self._side(one, *self._shrinker.shrink(one, sd, 1), inverse) for one in draws]
-        return LinearSystem(matrix, np.hstack(sides), NoiseLaw(sd))
+        return Evidence.of(matrix, np.hstack(sides), sd)
 
     def _side(self, noisy: Array, theta: Array, doubt: Array, inverse: Array) -> Array:
         models = self.models
@@ -77,7 +80,7 @@ class SmoothEstimates(Estimates):
 
     @cached_property
     def _shrinker(self) -> Shrinker:
-        return Shrinker(self.models, self.loss, self._public)
+        return Shrinker(self.models, self.loss, self.prevalence, self._real)
 
     @cached_property
     def _shared_slopes(self) -> tuple[Array, ExplicitMatrix]:
@@ -121,9 +124,9 @@ class MedianEstimates(Estimates):
             return np.zeros(self.models.present.shape), Status.FIT_NOT_CONVERGED
         return -np.array([dual.eqlin.marginals for dual in duals]), Status.OK
 
-    def read(self, values: Array, sd: float) -> LinearSystem:
+    def read(self, output: Output, noise: Noise, scale: float) -> Evidence:
         design, present = self.models.design, self.models.present
-        theta = self.models.unpack(values)
+        theta, sd = self.models.unpack(output.values), noise.sd(scale)
         eta, tie = design @ theta, self._tie(theta, sd)
 
         def rises(y: float) -> Array:
@@ -132,10 +135,10 @@ class MedianEstimates(Estimates):
             return np.vstack([np.where(tied, abs(design), v * pull).mT[present] for v in (1, -1)])
 
         at_zero = rises(0.0)
-        caps = at_zero.sum(axis=1)
-        every = np.ones(len(caps), dtype=bool)
-        rows = at_zero - rises(1.0)
-        return with_inequalities(rows, caps[:, None], 0.0, every, caps, self.prevalence)
+        caps = at_zero.sum(axis=1, keepdims=True)
+        matrix, ends = ExplicitMatrix(at_zero - rises(1.0)), (caps - np.inf, caps)
+        # Noise can hide which residuals are zero, and then a cap may be wrong.
+        return Evidence.of(matrix, caps * np.nan, 0.0, ends, firm=sd == 0)
 
     def _tie(self, theta: Array, sd: float) -> Array:
         """The largest residual that counts as zero, for each model and record.

@@ -5,7 +5,6 @@ coefficients that a noisy copy most likely came from.
 import numpy as np
 
 from leakgauge.core import Array, Status
-from leakgauge.methods.datasets import Public
 from leakgauge.methods.releases.regression.losses import Loss, Squared
 
 NEWTON_STEPS = 200
@@ -109,10 +108,10 @@ class Shrinker:
     where θ is not, and R whitens it.
     """
 
-    def __init__(self, models: Models, loss: Loss, public: Public) -> None:
+    def __init__(self, models: Models, loss: Loss, prevalence: float, real: bool) -> None:
         # Huber's score has no such form, but its θ is near that of least squares.
         self._models, self._loss = models, loss if loss.canonical else Squared()
-        p = self._prevalence = min(max(public.prevalence, 0.01), 0.99)
+        p = self._prevalence = min(max(prevalence, 0.01), 0.99)
         design, whitener = models.design, models.whitener
         _, records, terms = design.shape
 
@@ -120,7 +119,7 @@ class Shrinker:
         seen = design.mT @ design @ whitener
         sizes, axes = np.linalg.eigh(seen.mT @ seen)
         shares = (sizes / np.maximum(sizes.sum(axis=1, keepdims=True), 1e-300) + 1 / terms) / 2
-        width = 0 if public.columns is None else WIDTH if loss.canonical else 1
+        width = 0 if not real else WIDTH if loss.canonical else 1
         variances = p * (1 - p) * (1 + width**2 * records * shares)
         self._root = (whitener @ axes / np.sqrt(variances)[:, None]).mT
         self.centre = whitener @ whitener.mT @ design.sum(axis=1)[..., None] * self._loss.link(p)

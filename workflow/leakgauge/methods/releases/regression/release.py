@@ -5,8 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
-from leakgauge.core import LeakgaugeError, Size, Stream
-from leakgauge.methods.datasets import Public, Shape
+from leakgauge.core import LeakgaugeError, PublicColumns, Secret, Shape, Size, Stream, prevalence_of
 from leakgauge.methods.noise import Noise
 from leakgauge.methods.releases.base import Release
 from leakgauge.methods.releases.query import Query
@@ -52,7 +51,7 @@ class Regression(Release):
 
     def check_noise(self, noise: Noise) -> None:
         super().check_noise(noise)
-        if self.loss in ROBUST and noise.kind == "input_gaussian":
+        if self.loss in ROBUST and noise.on_secret and noise.additive:
             raise LeakgaugeError(
                 f"noise: the attack on {self.loss} regression needs a 0/1 response, which"
                 " `input_gaussian` does not leave. Use `randomized_response`."
@@ -66,11 +65,12 @@ class Regression(Release):
         rows *= 2 if self.loss == "median" else 1
         return Size(rows, shape.n, rows * shape.n, per_draw=self._per_draw(shape.columns is None))
 
-    def bind(self, public: Public, stream: Stream) -> Query:
+    def bind(self, public: PublicColumns, secret_type: Secret, stream: Stream) -> Query:
         width = self._width(public.matrix.shape[1])
         models = Models(public.matrix, width, self.intercept, self.penalty)
+        prevalence, real = prevalence_of(secret_type), public.columns is not None
         if self.loss == "median":
-            return MedianEstimates(models, public.prevalence)
+            return MedianEstimates(models, prevalence)
         losses = {
             "linear": Squared(),
             "logistic": Logistic(),
@@ -78,7 +78,7 @@ class Regression(Release):
             "huber": Huber(self.huber_delta or HUBER_DELTA),
         }
         return SmoothEstimates(
-            models, losses[self.loss], public, self._per_draw(public.columns is None)
+            models, losses[self.loss], prevalence, real, self._per_draw(not real)
         )
 
     def _width(self, d: int) -> int:

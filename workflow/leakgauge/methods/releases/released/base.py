@@ -1,22 +1,27 @@
 """A release that is a file. The experiment's noise is what its maker declares to have added."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
 from pydantic import Field
 
-from leakgauge.core import Array, LeakgaugeError, LinearSystem, Status, Stream
-from leakgauge.files.tables import about
-from leakgauge.methods.bounds.privacy import Guarantee
-from leakgauge.methods.datasets import Public
+from leakgauge.core import (
+    Array,
+    Label,
+    LeakgaugeError,
+    Output,
+    PublicColumns,
+    Secret,
+    Stream,
+)
+from leakgauge.files.tables import Numbers
 from leakgauge.methods.noise import Noise
 from leakgauge.methods.releases.base import Release
-from leakgauge.methods.releases.mechanism import Mechanism, NoisyQuery
-from leakgauge.methods.releases.query import Answers, Query
-from leakgauge.methods.releases.released.agreement import check_secret_noise
-from leakgauge.methods.releases.released.publication import Publication
+from leakgauge.methods.releases.mechanism import Channel
+from leakgauge.methods.releases.query import Query
 
 
 class Released(Release):
@@ -26,16 +31,21 @@ class Released(Release):
     )
     causes: ClassVar[str]
     """What to check when the file disagrees with the table."""
-    ranks_records: ClassVar[bool] = True
-    """False if what the file lists may follow the secret, so that μ could give it away."""
 
     @abstractmethod
-    def publication(self, public: Public, stream: Stream) -> Publication: ...
+    def load(self, public: PublicColumns, secret_type: Secret) -> tuple[Query, Output]:
+        """The file's numbers, and the query that should give them. It never sees the secret."""
 
-    def mechanism(self, public: Public, noise: Noise, stream: Stream) -> Mechanism:
+    def bind(self, public: PublicColumns, secret_type: Secret, stream: Stream) -> Query:
+        return self.load(public, secret_type)[0]
+
+    def channels(
+        self, public: PublicColumns, secret_type: Secret, noise: Noise, stream: Stream
+    ) -> list[Channel]:
         if self.simulate:
-            return Simulation(self, self.bind(public, stream), noise)
-        return FileMechanism(self, self.publication(public, stream), noise)
+            return super().channels(public, secret_type, noise, stream)
+        query, file = self.load(public, secret_type)
+        return [Channel(query, noise, secret_type, file=file, causes=self.causes)]
 
     def check_noise(self, noise: Noise) -> None:
         super().check_noise(noise)
@@ -44,60 +54,27 @@ class Released(Release):
                 "noise.scale: a released file has the one noise that was added to it. Give its"
                 " `scale` or `epsilon`, or set `simulate: true` on the release to try others."
             )
-        if not self.simulate and noise.kind == "outliers":
+        if not self.simulate and noise.tail_power is None:
             raise LeakgaugeError(
-                "noise.kind: a file cannot be checked under `outliers`. Declare another kind."
+                f"noise.kind: a file cannot be checked under `{noise.kind}`. Declare another kind."
             )
 
 
-class Simulation(NoisyQuery):
-    """What the file lists, recomputed from the table, with fresh noise."""
-
-    def __init__(self, release: Released, query: Query, noise: Noise) -> None:
-        super().__init__(query, noise)
-        self._release = release
-
-    def mu(self, scale: float) -> Array | None:
-        return super().mu(scale) if self._release.ranks_records else None
-
-    def guarantee(self) -> Guarantee | None:
-        return NoisyQuery(self.query, self.noise).guarantee()
+def printed(path: Path, numbers: Numbers, rows: Array, names: Sequence[str] = ()) -> Output:
+    """A file's real numbers, with the row and the name of each."""
+    named = zip(names or [""] * len(rows), rows.tolist(), strict=True)
+    labels = tuple(Label(name, path.name, row) for name, row in named)
+    return Output(numbers.values[:, None], steps=numbers.steps, labels=labels)
 
 
-class FileMechanism(Simulation):
-    """Publishes the file's own numbers, once they are shown to come from this table."""
+def likely_steps(output: Output) -> Array | float:
+    """Each number's step if all share one format, so that 0.5 beside 0.1234 means 0.5000.
 
-    def __init__(self, release: Released, publication: Publication, noise: Noise) -> None:
-        super().__init__(release, publication.query, noise)
-        self.random = self.affine = False
-        self._publication = publication
-
-    def guarantee(self) -> Guarantee | None:
-        """None where numbers are withheld, since that may have followed the true ones."""
-        return None if np.isnan(self._publication.values).any() else super().guarantee()
-
-    def publish(self, secret: Array, draws: Array, scale: float) -> Answers:
-        values = self._publication.values[:, None]
-        if not self.query.matrix.well_conditioned:
-            return Answers(values, np.array([Status.ILL_CONDITIONED]))
-        with about(self._release.path.name):
-            if np.isnan(scale):
-                raise LeakgaugeError("withheld numbers leave no ε. Declare the noise by --scale.")
-            if not self.noise.on_secret or scale == 0:
-                problem = self._publication.check(secret, self.noise, scale)
-            elif np.isnan(values).any():
-                raise LeakgaugeError("withheld numbers cannot go with noise on the secret.")
-            else:
-                problem = check_secret_noise(self.query.read(values, 0), secret, self.noise, scale)
-            if problem:
-                raise LeakgaugeError(
-                    f"it does not match the table: {problem}. An attack on it would prove nothing."
-                    f" Check {self._release.causes}; which rows were used (--rows); which value"
-                    " counts as 1 (--positive); and the noise that was added (--noise, --scale)."
-                )
-        return Answers(values, np.array([Status.OK]))
-
-    def read(self, values: Array, scale: float) -> LinearSystem:
-        if self.noise.on_secret and scale > 0:
-            return super().read(values, scale)
-        return self._publication.read(self.noise, scale)
+    The format fixes either the decimals or the significant digits. Take the coarser reading.
+    """
+    if not output.labels:
+        return output.steps
+    sizes, steps = np.abs(output.values[:, 0]), np.asarray(output.steps)
+    leading = np.floor(np.log10(np.where(sizes > 0, sizes, steps.min())))
+    digits = (leading - np.round(np.log10(steps)))[sizes > 0].max(initial=0)
+    return np.minimum(steps, np.maximum(steps.min(), 10.0 ** (leading - digits)))

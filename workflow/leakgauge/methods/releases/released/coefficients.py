@@ -1,21 +1,20 @@
 """The coefficients of a kernel ridge model that was fitted elsewhere, on its own scaling."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 from pydantic import Field
 
-from leakgauge.core import Array, Size, Stream
+from leakgauge.core import Array, Evidence, Output, PublicColumns, Secret, Shape, Size, Stream
 from leakgauge.files.outputs.numbers import read_vector
-from leakgauge.methods.datasets import Public, Shape
 from leakgauge.methods.datasets.encoding import encode
 from leakgauge.methods.kernels import Kernel
 from leakgauge.methods.noise import Noise
 from leakgauge.methods.releases.kernel_ridge import Coefficients, KernelRidge
 from leakgauge.methods.releases.query import Query
-from leakgauge.methods.releases.released.base import Released
-from leakgauge.methods.releases.released.publication import PrintedNumbers, Publication
+from leakgauge.methods.releases.released.base import Released, likely_steps, printed
 
 Scaling = Literal["zscore", "zscore_sample", "minmax", "none"]
 # Of the largest coefficient.
@@ -46,22 +45,21 @@ class ReleasedKernelRidge(Released):
             read_vector(self.path, shape.n)
         return KernelRidge(kernel=self.kernel, ridge=self.ridge).size(shape)
 
-    def bind(self, public: Public, stream: Stream) -> Query:
+    def bind(self, public: PublicColumns, secret_type: Secret, stream: Stream) -> Query:
         return _ScaledCoefficients(self.kernel, self.ridge, self.scaler(public), public)
 
-    def publication(self, public: Public, stream: Stream) -> Publication:
-        numbers, rows = read_vector(self.path, len(public.matrix))
-        arithmetic = np.full(len(rows), ARITHMETIC * np.abs(numbers.values).max())
-        return _Vector(self.bind(public, stream), numbers, rows, arithmetic)
+    def load(self, public: PublicColumns, secret_type: Secret) -> tuple[Query, Output]:
+        file = printed(self.path, *read_vector(self.path, len(public)))
+        return _ScaledCoefficients(self.kernel, self.ridge, self.scaler(public), public), file
 
-    def scaler(self, fitted: Public) -> Callable[[Public], Array]:
+    def scaler(self, fitted: PublicColumns) -> Callable[[PublicColumns], Array]:
         """The model's own points for any records, with the scaling learnt from `fitted`."""
         widths = [len(c.levels or ()) for c in fitted.columns or ()] or [0] * fitted.matrix.shape[1]
         # Each encoded column's place among its labels, or −1 for a number.
         places = np.concatenate([np.arange(width) if width else [-1] for width in widths])
         kept = (places != 0) | (not self.drop_first)
 
-        def raw(public: Public) -> Array:
+        def raw(public: PublicColumns) -> Array:
             return encode(public.columns, standardize=False) if public.columns else public.matrix
 
         points = raw(fitted)
@@ -75,21 +73,38 @@ class ReleasedKernelRidge(Released):
 
 class _ScaledCoefficients(Coefficients):
     def __init__(
-        self, kernel: Kernel, ridge: float, scaler: Callable[[Public], Array], public: Public
+        self,
+        kernel: Kernel,
+        ridge: float,
+        scaler: Callable[[PublicColumns], Array],
+        public: PublicColumns,
     ) -> None:
         super().__init__(kernel, ridge, scaler(public))
         self._scaler = scaler
 
-    def predict(self, values: Array, others: Public) -> Array:
+    def predict(self, values: Array, others: PublicColumns) -> Array:
         scaled = self.matrix.remember(
-            ("scaled", id(others)), lambda: Public(self._scaler(others), others.prevalence)
+            ("scaled", id(others)), lambda: PublicColumns(self._scaler(others))
         )
         return super().predict(values, scaled)
 
+    def slack(self, output: Output) -> Array | float:
+        arithmetic = ARITHMETIC * np.abs(output.values).max() if output.labels else 0
+        return output.steps / 2 + arithmetic
 
-class _Vector(PrintedNumbers):
-    def check(self, secret: Array, noise: Noise, scale: float) -> str | None:
-        problem = super().check(secret, noise, scale)
+    def read(self, output: Output, noise: Noise, scale: float) -> Evidence:
+        evidence = super().read(output, noise, scale)
+        if not output.labels:
+            return evidence
+        sd = self.sd(replace(output, steps=likely_steps(output)), noise, scale)
+        # The file may have passed its check by the backward error alone.
+        reach = BACKWARD_ERROR * self.matrix.column_norms(1)[:, None]
+        return replace(
+            evidence, sd=np.asarray(sd), lower=evidence.lower - reach, upper=evidence.upper + reach
+        )
+
+    def check(self, output: Output, secret: Array, noise: Noise, scale: float) -> str | None:
         # Single precision, or a badly conditioned kernel, spoils more digits than were printed.
-        misfit = np.abs(self.query.matrix.solve(self.values[:, None])[:, 0] - secret).max()
-        return None if scale == 0 and misfit < BACKWARD_ERROR else problem
+        if scale == 0 and np.abs(self.matrix.solve(output.values) - secret).max() < BACKWARD_ERROR:
+            return None
+        return super().check(output, secret, noise, scale)

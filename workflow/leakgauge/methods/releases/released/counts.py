@@ -6,7 +6,20 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
-from leakgauge.core import Array, LeakgaugeError, Size, Stream
+from leakgauge.core import (
+    Array,
+    Evidence,
+    ExplicitMatrix,
+    Label,
+    LeakgaugeError,
+    Output,
+    PublicColumns,
+    Secret,
+    Shape,
+    Size,
+    pile,
+    prevalence_of,
+)
 from leakgauge.files.outputs.labels import count_limits, counts_as_one, is_total, members
 from leakgauge.files.outputs.numbers import COUNT_NAMES, named
 from leakgauge.files.tables import (
@@ -21,12 +34,12 @@ from leakgauge.files.tables import (
     parse_numbers,
     read_cells,
 )
-from leakgauge.methods.datasets import Public, Shape
+from leakgauge.methods.bounds.differencing import implied_groups
+from leakgauge.methods.noise import Noise
+from leakgauge.methods.releases.agreement import ALARM, TOO_LITTLE, check_errors
 from leakgauge.methods.releases.marginals import Counts
 from leakgauge.methods.releases.query import Query
 from leakgauge.methods.releases.released.base import Released
-from leakgauge.methods.releases.released.count_reading import PublishedCounts
-from leakgauge.methods.releases.released.publication import Publication
 
 
 @dataclass(frozen=True)
@@ -44,7 +57,6 @@ class ReleasedCounts(Released):
     kind: Literal["released_counts"] = "released_counts"
     secret: str | None = Field(None, description="The file's column that holds the secret, if any.")
     positive: tuple[str, ...] = Field(("1",), description="Its values that count as 1.")
-    ranks_records = False
     causes = (
         "that the labels and ranges mean what they do in the table; that a file without the"
         " secret's column counts only the records whose secret is 1"
@@ -65,15 +77,20 @@ class ReleasedCounts(Released):
         tables = len({tuple(map(is_total, row)) for row in labels}) or 1
         return Size(rows, shape.n, shape.n * min(rows, 2 * tables), "sparse")
 
-    def bind(self, public: Public, stream: Stream) -> Query:
-        return self._query(public)[0]
-
-    def publication(self, public: Public, stream: Stream) -> Publication:
-        query, layout, sums = self._query(public)
+    def load(self, public: PublicColumns, secret_type: Secret) -> tuple[Query, Output]:
+        matrix, offset, layout, sums = self._query(public)
         with about(self.path.name):
             limits, steps = _read_counts(layout)
-        rows = layout.counts.rows[sums.argmax(axis=1)]
-        return PublishedCounts(query, sums @ limits, sums @ steps, rows, public.prevalence)
+        least, most = (sums @ limits).T
+        shown, rows = least == most, layout.counts.rows[sums.argmax(axis=1)]
+        file = Output(
+            np.where(shown, least, np.nan)[:, None],
+            steps=sums @ steps,
+            least=np.where(shown, -np.inf, least),
+            most=np.where(shown, np.inf, most),
+            labels=tuple(Label("", self.path.name, row) for row in rows.tolist()),
+        )
+        return _ListedCounts(matrix, offset, prevalence_of(secret_type)), file
 
     def _layout(self, public: list[str]) -> _Layout:
         table = read_cells(self.path, header_optional=True)
@@ -90,8 +107,8 @@ class ReleasedCounts(Released):
             groups = [(c, find_name(c.name, public, "public column")) for c in others]
         return _Layout(table, counts, secret, groups)
 
-    def _query(self, public: Public) -> tuple[Counts, _Layout, Any]:
-        """The query, and the matrix that sums the file's rows into the query's."""
+    def _query(self, public: PublicColumns) -> tuple[Any, Array, _Layout, Any]:
+        """A, its offset, the layout, and the matrix that sums the file's rows into those of A."""
         from scipy.sparse import csr_array
 
         columns, n = public.columns or (), len(public.matrix)
@@ -128,13 +145,65 @@ class ReleasedCounts(Released):
         matrix.eliminate_zeros()
         offset = np.where(np.array(signs) == 1, 0.0, sizes)
         sums = csr_array((np.ones(len(targets)), (targets, np.arange(len(targets)))))
-        return Counts(matrix, offset, None, public.prevalence), layout, sums
+        return matrix, offset, layout, sums
 
     def _sign(self, level: str | None) -> int:
         """A count's slope in each member's bit."""
         if level is None or counts_as_one(level, self.positive):
             return 1
         return 0 if is_total(level) else -1
+
+
+class _ListedCounts(Counts):
+    """The counts that a file lists, which need not be all of them."""
+
+    ranks_records = False
+
+    def __init__(self, members: Any, offset: Array, prevalence: float) -> None:
+        super().__init__(members, offset)
+        self._ones = round(prevalence * members.shape[1])
+        self._sizes = abs(members).sum(axis=1)
+
+    def read(self, output: Output, noise: Noise, scale: float) -> Evidence:
+        from scipy.sparse import csr_array
+
+        # A file does not say whether its ranges are those of the exact counts or the noisy ones.
+        margin = (noise.unit_bound or 0) * scale
+        widened = replace(
+            output, least=np.ceil(output.least - margin), most=np.floor(output.most + margin)
+        )
+        listed = super().read(widened, noise, scale)
+        if noise.unit_bound is None and scale > 0:
+            listed = replace(listed, firm=np.zeros_like(listed.firm))
+        if listed.sd.any() or not output.labels:
+            return listed
+        # The share of ones is known, so cells that the file leaves out can be given away too.
+        rows = pile([self.matrix.explicit(), csr_array(np.ones((1, self.matrix.shape[1])))])
+        ends = (np.append(end[:, 0], self._ones) for end in (listed.lower, listed.upper))
+        groups, counts = implied_groups(rows, *ends)
+        values = np.tile(np.append(self._ones, counts)[:, None], listed.draws)
+        implied = Evidence.of(ExplicitMatrix(pile([rows[-1:], groups])), values, firm=False)
+        both = Evidence.stack([listed, implied])
+        return replace(both, matrix=ExplicitMatrix(both.matrix.explicit()))
+
+    def check(self, output: Output, secret: Array, noise: Noise, scale: float) -> str | None:
+        exact, values, shown = self.answer(secret).values[:, 0], output.values[:, 0], output.shown
+        noisy = noise.random and scale > 0
+        if not noisy or noise.unit_bound is not None:
+            margin = (noise.unit_bound or 0) * scale
+            if (wrong := (exact < output.least - margin) | (exact > output.most + margin)).any():
+                place = output.labels[wrong.argmax()].place
+                return f"the withheld count in {place} is outside its range"
+        # Totals over the secret are public, so they may or may not have had noise.
+        checked = shown & ~(noisy & (values == exact) & (self._sizes == 0))
+        slack = np.asarray(output.steps) / 2 * noisy
+        problem = check_errors(output, values - exact, slack, noise, scale, checked)
+        if noisy and not problem and (values == exact)[checked].all():
+            # Whole numbers hide small noise, but it is unlikely to vanish from every one of them.
+            # No declarable law has a density above that of Laplace's, 1/(√2 sd).
+            unchanged = np.minimum(np.sqrt(2) * slack[checked & (values != 0)] / noise.sd(scale), 1)
+            return TOO_LITTLE if np.prod(unchanged) < ALARM else None
+        return problem
 
 
 def _blank_means_unused(column: TextColumn, groups: list[TextColumn]) -> bool:

@@ -1,6 +1,7 @@
 """One regression's table of terms and estimates, in raw units and with reference levels."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -8,23 +9,27 @@ from pydantic import Field
 
 from leakgauge.core import (
     Array,
+    Evidence,
     ExplicitMatrix,
     LeakgaugeError,
-    LinearSystem,
-    NoiseLaw,
+    Output,
+    PublicColumns,
+    Secret,
+    Shape,
     Size,
-    Stream,
+    column,
+    prevalence_of,
 )
 from leakgauge.files.outputs.numbers import read_terms
 from leakgauge.files.outputs.terms import is_intercept, term_values
 from leakgauge.files.tables import Numbers
-from leakgauge.methods.datasets import Public, Shape
 from leakgauge.methods.noise import Noise
+from leakgauge.methods.releases.agreement import check_errors
+from leakgauge.methods.releases.query import Query
 from leakgauge.methods.releases.regression.estimates import SmoothEstimates
 from leakgauge.methods.releases.regression.losses import Logistic, Loss, Poisson, Squared
 from leakgauge.methods.releases.regression.models import Models
-from leakgauge.methods.releases.released.base import Released
-from leakgauge.methods.releases.released.publication import PrintedNumbers, Publication
+from leakgauge.methods.releases.released.base import Released, likely_steps, printed
 
 LOSSES: dict[str, Callable[[], Loss]] = {
     "linear": Squared,
@@ -60,12 +65,12 @@ class ReleasedRegression(Released):
         terms = len(read_terms(self.path)[0].cells)
         return Size(terms, shape.n, terms * shape.n, per_draw=not self.linear)
 
-    def bind(self, public: Public, stream: Stream) -> "_Fit":
-        terms, columns = read_terms(self.path)[0], public.columns or ()
-        first = [is_intercept(term, columns) for term in terms.cells]
-        others = terms.take(~np.array(first))
+    def load(self, public: PublicColumns, secret_type: Secret) -> tuple[Query, Output]:
+        terms, numbers = read_terms(self.path)
+        first = np.array([is_intercept(term, public.columns or ()) for term in terms.cells])
+        others = terms.take(~first)
 
-        def design(records: Public) -> Array:
+        def design(records: PublicColumns) -> Array:
             found = [term_values(term, records.columns or ()) for term in others.cells]
             for row, values in zip(others.rows, found, strict=True):
                 if values is None:
@@ -81,14 +86,13 @@ class ReleasedRegression(Released):
                 f"{self.path.name}: it must hold one model, with at most one intercept and at least"
                 " one other term. Save each model in its own file."
             )
-        return _Fit(design, public, any(first), LOSSES[self.loss](), self.penalty)
-
-    def publication(self, public: Public, stream: Stream) -> Publication:
-        terms, numbers = read_terms(self.path)
-        later = [not is_intercept(term, public.columns or ()) for term in terms.cells]
-        order = np.argsort(later, kind="stable")
-        ordered = Numbers(numbers.values[order], numbers.steps[order], numbers.decimal)
-        return _Estimates(self.bind(public, stream), ordered, terms.rows[order])
+        order = np.argsort(~first, kind="stable")
+        terms = terms.take(order)
+        numbers = Numbers(numbers.values[order], numbers.steps[order], numbers.decimal)
+        columns = design(public)
+        models = _CompleteCases(columns, columns.shape[1], any(first), self.penalty)
+        fit = _Fit(models, LOSSES[self.loss](), prevalence_of(secret_type), design)
+        return fit, printed(self.path, numbers, terms.rows, terms.cells)
 
 
 class _CompleteCases(Models):
@@ -101,67 +105,66 @@ class _CompleteCases(Models):
 
 
 class _Fit(SmoothEstimates):
+    """With H the loss's Hessian at a file's θ, H⁻¹Xᵀy = H⁻¹(Xᵀ mean(Xθ) + Λθ) up to θ's error."""
+
     def __init__(
         self,
-        design: Callable[[Public], Array],
-        public: Public,
-        intercept: bool,
+        models: Models,
         loss: Loss,
-        penalty: float,
+        prevalence: float,
+        design: Callable[[PublicColumns], Array],
     ) -> None:
-        columns = design(public)
-        models = _CompleteCases(columns, columns.shape[1], intercept, penalty)
-        super().__init__(models, loss, public, not isinstance(loss, Squared))
+        super().__init__(models, loss, prevalence, True, not isinstance(loss, Squared))
         self._design = design
+        self._unique = bool(np.abs(models.whitener[0]).any(axis=0).all())
 
-    def predict(self, values: Array, others: Public) -> Array:
+    def predict(self, values: Array, others: PublicColumns) -> Array:
         own = self.matrix.remember(
-            ("design", id(others)), lambda: Public(self._design(others), others.prevalence)
+            ("design", id(others)), lambda: PublicColumns(self._design(others))
         )
         return super().predict(values, own)
 
+    def slack(self, output: Output) -> Array | float:
+        if not output.labels:
+            return 0.0
+        slopes, _, projection = self._expand(output.values)
+        # Collinear terms, such as a 0/1 column for every level, share their errors.
+        steps = output.steps if self._unique else np.abs(projection) @ output.steps
+        return steps / 2 + self._arithmetic(slopes)
 
-class _Estimates(PrintedNumbers):
-    """With H the loss's Hessian at the file's θ, H⁻¹Xᵀy = H⁻¹(Xᵀ mean(Xθ) + Λθ) up to θ's error."""
+    def read(self, output: Output, noise: Noise, scale: float) -> Evidence:
+        if not output.labels or (noise.random and scale > 0 and not self.linear):
+            # The curvature at a noisy θ cannot be trusted.
+            return super().read(output, noise, scale)
+        slopes, sides, _ = self._expand(output.values[:, :1])
+        sides = sides.repeat(output.values.shape[1], axis=1)
+        sd = self.sd(replace(output, steps=likely_steps(output)), noise, scale)
+        ends = noise.ends(sides, scale, column(self.slack(output)), whole=False)
+        # Beyond least squares, the expansion holds only to first order.
+        return Evidence.of(
+            ExplicitMatrix(slopes), sides, sd, ends, firm=self.linear, labels=output.labels
+        )
 
-    def __init__(self, fit: _Fit, numbers: Numbers, rows: Array) -> None:
-        models, theta = fit.models, numbers.values
-        design = models.design[0]
+    def check(self, output: Output, secret: Array, noise: Noise, scale: float) -> str | None:
+        """Against a new fit. Where the optimum is at infinity or not unique, by Newton's step."""
+        slopes, sides, _ = self._expand(output.values)
+        errors, slack = sides - slopes @ secret, self.slack(output)
+        if not self.linear and self._unique and not (refit := self.answer(secret)).statuses.any():
+            errors = output.values - refit.values
+            # A wild θ flattens the loss, and must not widen its own tolerance.
+            settled = 2 * self._arithmetic(self._expand(refit.values)[0])
+            slack = np.minimum(slack, output.steps / 2 + settled)
+        return check_errors(output, errors[:, 0], slack, noise, scale)
+
+    def _arithmetic(self, slopes: Array) -> Array:
+        return np.linalg.norm(slopes, axis=1) * (DIRECT_FIT if self.linear else ITERATIVE_FIT)
+
+    def _expand(self, theta: Array) -> tuple[Array, Array, Array]:
+        """H⁻¹Xᵀ, the side that it gives with the secret, and H⁻¹H, at a column of estimates."""
+        models, design, theta = self.models, self.models.design[0], theta[:, :1]
         eta = design @ theta
         # The floor keeps a separated level, whose curvature is zero, from losing its row.
-        curvature = np.maximum(fit.loss.curvature(eta, 0.0), 1e-8)[None, :, None]
+        curvature = np.maximum(self.loss.curvature(eta, 0.0), 1e-8)[None]
         inverse = models.inverse_hessian(curvature)[0]
-        self._projection = inverse @ models.hessian(curvature)[0]
-        self._slopes = inverse @ design.T
-        self._sides = inverse @ (models.penalty * theta - design.T @ fit.loss.score(eta, 0.0))
-        spread = np.linalg.norm(self._slopes, axis=1)
-        super().__init__(fit, numbers, rows, spread * (DIRECT_FIT if fit.linear else ITERATIVE_FIT))
-        self._fit = fit
-        self._unique = bool(np.abs(models.whitener[0]).any(axis=0).all())
-
-    def spread(self, rounding: Array) -> Array:
-        """Collinear terms, such as a 0/1 column for every level, share their errors."""
-        return rounding if self._unique else np.abs(self._projection) @ rounding
-
-    def errors(self, secret: Array) -> Array:
-        """Against a new fit. Where the optimum is at infinity or not unique, by Newton's step."""
-        if not self._fit.linear and self._unique:
-            refit = self._fit.answer(secret[:, None] * 1.0)
-            if not refit.status.any():
-                self._settle(refit.values[:, 0])
-                return self.values - refit.values[:, 0]
-        return self._sides - self._slopes @ secret
-
-    def _settle(self, theta: Array) -> None:
-        """A wild θ flattens the loss, and must not widen its own tolerance."""
-        models = self._fit.models
-        curvature = self._fit.loss.curvature(models.design @ theta[:, None], 0.0)
-        spread = np.linalg.norm((models.inverse_hessian(curvature) @ models.design.mT)[0], axis=1)
-        self._arithmetic = np.minimum(self._arithmetic, 2 * ITERATIVE_FIT * spread)
-
-    def read(self, noise: Noise, scale: float) -> LinearSystem:
-        if noise.random and scale > 0 and not self._fit.linear:
-            return super().read(noise, scale)  # The curvature at a noisy θ cannot be trusted.
-        sds = self.sds(noise, scale)[:, None]
-        matrix = ExplicitMatrix(self._slopes / sds)
-        return LinearSystem(matrix, self._sides[:, None] / sds, NoiseLaw(1.0))
+        sides = inverse @ (models.penalty[:, None] * theta - design.T @ self.loss.score(eta, 0.0))
+        return inverse @ design.T, sides, inverse @ models.hessian(curvature)[0]

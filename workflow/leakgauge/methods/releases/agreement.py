@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from leakgauge.core import Array, LinearSystem
+from leakgauge.core import Array, Evidence, Output
 from leakgauge.methods.noise import Noise
 
 # The chance that one test refuses an honest file.
@@ -18,41 +18,50 @@ TOO_LITTLE = "its numbers are closer to the exact ones than the declared noise w
 
 
 def check_errors(
-    values: Array, errors: Array, slack: Array, rows: Array, noise: Noise, scale: float
+    output: Output,
+    errors: Array,
+    slack: Array | float,
+    noise: Noise,
+    scale: float,
+    checked: Array | None = None,
 ) -> str | None:
-    """`slack` is how far printing and arithmetic may move each of the file's `values`."""
-    least, most = np.maximum(np.abs(errors) - slack, 0), np.abs(errors) + slack
-    if not len(errors):
+    """Judge each number's error, or those of the `checked` ones.
+
+    `slack` is how far printing and arithmetic may have moved each number.
+    """
+    places = np.flatnonzero(output.shown if checked is None else checked)
+    if not len(places):
         return None
-    if (beyond := ~(least <= _largest_error(noise, scale, len(errors)) * (1 + 1e-9))).any():
+    values, sizes = output.values[places, 0], np.abs(errors[places])
+    slack = np.broadcast_to(slack, errors.shape)[places]
+    least, most = np.maximum(sizes - slack, 0), sizes + slack
+    if (beyond := ~(least <= _largest_error(noise, scale, len(places)) * (1 + 1e-9))).any():
         return (
-            f"{beyond.sum():,} of its {len(errors):,} numbers, the first in row {rows[beyond][0]},"
-            " differ from the recomputed ones by more than the declared noise and printed digits"
-            " allow"
+            f"{beyond.sum():,} of its {len(places):,} numbers, the first in"
+            f" {output.labels[places[beyond][0]].place}, differ from the recomputed ones by more"
+            " than the declared noise and printed digits allow"
         )
     if scale == 0:
         return None
-    if noise.kind == "rounding":
+    if noise.on_grid:
         off_grid = np.abs(values - np.round(values / scale) * scale) > slack + 1e-9 * scale
         return "its numbers are not multiples of the declared step" if off_grid.any() else None
     # A published zero may be a negative count that was raised, which leaves no error.
     most = most[values != 0]
-    power = 1 if noise.kind == "laplace" else 2
-    unit = scale if noise.kind == "laplace" else noise.sd(scale)
+    power = noise.tail_power or 2
+    unit = scale if power == 1 else noise.sd(scale)
     return _check_sizes(least / unit, most / unit, power)
 
 
-def check_secret_noise(
-    exact: LinearSystem, secret: Array, noise: Noise, scale: float
-) -> str | None:
+def check_secret_noise(exact: Evidence, secret: Array, noise: Noise, scale: float) -> str | None:
     """On orthonormal rows, noise on the secret is white."""
     basis, values = exact.matrix.row_space(exact.values)
-    mean, sd, weight = secret * 1.0, scale, 1.0
+    mean, sd, weight = secret, scale, 1.0
     if noise.guarantee == "flip":
         mean, sd = mean + scale * (1 - 2 * mean), math.sqrt(scale * (1 - scale))
         # Rare flips have heavy tails, so each row counts for less. The kurtosis is 1/sd² − 3.
         weight = 1 / max(1, 1 / sd**2 - 4)
-    errors = np.abs(values - basis.apply(mean[:, None]))[:, 0] / sd
+    errors = np.abs(values - basis.apply(mean))[:, 0] / sd
     return _check_sizes(errors, errors, 2, weight)
 
 
@@ -61,7 +70,7 @@ def _largest_error(noise: Noise, scale: float, count: int) -> float:
 
     if noise.unit_bound is not None:
         return noise.unit_bound * scale
-    if noise.kind == "laplace":
+    if noise.tail_power == 1:
         return scale * math.log(count / ALARM)
     return -noise.sd(scale) * ndtri(ALARM / count / 2)
 

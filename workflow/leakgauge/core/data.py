@@ -1,0 +1,79 @@
+"""The curator's table in memory, and the outline of it that planning works from."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from leakgauge.core.arrays import Array
+from leakgauge.core.secret import Secret
+
+
+@dataclass(frozen=True)
+class Column:
+    """One public column of a real table, before it is encoded."""
+
+    name: str
+    values: Array
+    """Floats: the numbers with NaN where missing, or each record's index into `levels`."""
+    levels: tuple[str, ...] | None = None
+    """The labels of a categorical column, where "" is the missing level. None for numbers."""
+
+
+@dataclass(frozen=True)
+class PublicColumns:
+    """Every column but the secret, for n records."""
+
+    matrix: Array
+    """X, n × d, encoded for kernels and regression."""
+    columns: tuple[Column, ...] | None = None
+    """None for a sampled dataset."""
+
+    def __len__(self) -> int:
+        return len(self.matrix)
+
+    def take(self, records: Array) -> "PublicColumns":
+        """The same columns, for the records at these places."""
+        columns = self.columns and tuple(replace(c, values=c.values[records]) for c in self.columns)
+        return PublicColumns(self.matrix[records], columns)
+
+
+@dataclass(frozen=True)
+class ColumnShape:
+    name: str
+    distinct: int
+    numeric: bool
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What planning knows of a dataset. It holds no record's value."""
+
+    n: int
+    d: int
+    binary: bool = False
+    """Whether every entry of X is 0 or 1."""
+    columns: tuple[ColumnShape, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Data:
+    """The table that releases are computed from. No attack receives it."""
+
+    public: PublicColumns
+    secret_type: Secret
+    secret: Array
+    """Each record's value."""
+    rows: Array | None = None
+    """Each record's row, as numbered in the user's file. None for a sampled dataset."""
+
+    def shape(self) -> Shape:
+        matrix, columns = self.public.matrix, self.public.columns
+        shapes = [
+            ColumnShape(c.name, len(np.unique(c.values)), not c.levels) for c in columns or ()
+        ]
+        return Shape(
+            n=matrix.shape[0],
+            d=matrix.shape[1],
+            binary=bool(np.isin(matrix, (0, 1)).all()),
+            columns=tuple(shapes) or None,
+        )
