@@ -1,15 +1,17 @@
 """A release that is a file. The experiment's noise is what its maker declares to have added."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from pydantic import Field
 
 from leakgauge.core import (
     Array,
+    Data,
     Label,
     LeakgaugeError,
     Output,
@@ -17,11 +19,34 @@ from leakgauge.core import (
     Secret,
     Stream,
 )
-from leakgauge.files.tables import Numbers
+from leakgauge.files.tables import Numbers, Reading
 from leakgauge.methods.noise import Noise
 from leakgauge.methods.releases.base import Release
 from leakgauge.methods.releases.mechanism import Channel
 from leakgauge.methods.releases.query import Query
+
+
+@dataclass(frozen=True)
+class Case:
+    """All that may be used to work out what a file holds. Unlike reading, this sees the secret."""
+
+    data: Data
+    reading: Reading
+    noise: Noise
+    scale: float
+    """NaN where the noise is declared by its ε, which gives a scale only once the file is read."""
+    stated: Mapping[str, Any] = field(default_factory=dict)
+    """Settings that the user gave for this file. They are never overridden."""
+    hints: Mapping[str, Any] = field(default_factory=dict)
+    """Guesses to try first, from the folder's own records or from the files beside this one."""
+
+
+class NotUnderstood(LeakgaugeError):
+    """A file that cannot be explained. `manifest` has the settings that would settle it."""
+
+    def __init__(self, cause: str, manifest: Mapping[str, Any] | None = None) -> None:
+        super().__init__(cause)
+        self.manifest = dict(manifest or {})
 
 
 class Released(Release):
@@ -29,8 +54,26 @@ class Released(Release):
     simulate: bool = Field(
         False, description="Recompute what the file lists, and add the experiment's noise to that."
     )
+    part: str | None = Field(None, description="Which table or model, if the file has several.")
+    where: str | None = Field(None, description="The rows that it is of, such as `age < 20`.")
+    weights: str | None = Field(None, description="The column that weights each record.")
+
     causes: ClassVar[str]
     """What to check when the file disagrees with the table."""
+
+    @classmethod
+    def infer(cls, path: Path, case: Case) -> Sequence["Released"] | None:
+        """A release for each table or model in the file, confirmed by recomputing it.
+
+        Returns None for a file of another kind, and nothing for one that does not involve the
+        secret. Raises `NotUnderstood` if it cannot be explained, and `LeakgaugeError` if all but
+        a few of its numbers can.
+        """
+        return None
+
+    def unused(self) -> list[str]:
+        """The file's numbers that depend on the secret and are left out of the evidence."""
+        return []
 
     @abstractmethod
     def load(self, public: PublicColumns, secret_type: Secret) -> tuple[Query, Output]:
