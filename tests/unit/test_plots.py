@@ -7,15 +7,16 @@ from dataclasses import replace
 
 import pandas as pd
 import pytest
+from tests.studies import ROOT, plan
 
 from leakgauge.pipeline.jobs.parquet import Results
+from leakgauge.pipeline.study.plot_settings import Plot
 from leakgauge.pipeline.tables import schema
-from leakgauge.reports.plots import files, looks, plot_files
-from leakgauge.reports.plots.choosing import charts_of
+from leakgauge.reports import plots
+from leakgauge.reports.plots import charts_of, plot_files
+from leakgauge.reports.plots.chart import ATTACKS, MOST_CURVES, MOST_PANELS
 from leakgauge.reports.plots.drawing import draw
-from leakgauge.reports.plots.grouping import MOST_CURVES, MOST_PANELS, Request
-from leakgauge.reports.plots.lettering import printable
-from leakgauge.reports.plots.scales import Scale
+from leakgauge.reports.plots.wording import printable
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
 
@@ -27,14 +28,14 @@ def table(rows, columns):
     return frame.astype({name: float for name, kind in kinds.items() if kind is float})
 
 
-def results(spectra=(), summary=(), thresholds=(), exponents=()):
+def results(spectra=(), summary=(), thresholds=(), exponents=(), **provenance):
     return Results(
         table(spectra, schema.SPECTRA),
         table(summary, schema.SUMMARY | {"noise_scale": float}),
         table(thresholds, schema.THRESHOLDS),
         table(exponents, schema.EXPONENTS),
         table([], schema.RECORDS),
-        {},
+        provenance,
     )
 
 
@@ -53,7 +54,7 @@ def trials(
         cell = {"experiment": name, "n": n, "d": 2 * n, "attack": attack, "target": 0.95}
         cell |= {"dataset": "gaussian", "release": "kernel_ridge", "noise": "gaussian"}
         cell |= {"release_ridge": ridge, "status": "ok", "release_rms": 4.0}
-        cell["series"] = f"dataset=gaussian; d=2*n; release_ridge={ridge:g}; noise=gaussian"
+        cell["series"] = f"series {ridge}"
         limit = strength * math.sqrt(n) / 10
         ends = {"threshold": limit, "threshold_low": 0.9 * limit, "threshold_high": 1.1 * limit}
         thresholds.append(cell | ends | {"ceiling_threshold": 30.0})
@@ -65,13 +66,14 @@ def trials(
             row = {"noise_scale": scale, "trials": 10, "failed": 0, "accuracy": accuracy}
             row |= {"accuracy_low": accuracy - 0.02, "accuracy_high": accuracy, "majority": 0.5}
             summary.append(cell | row | {"ceiling": 1.0, "ceiling_holds": True} | changes)
-    return results((), summary, thresholds, exponents)
+    formulas = {f"series {ridge}": {"d": "2*n"} for ridge in ridges}
+    return results((), summary, thresholds, exponents, formulas=formulas)
 
 
 def norms(factor=3.0):
     """‖K‖ is `factor` times the remark's form, and Theorem 3.2's is ten times that form."""
     cell = {"experiment": "e", "d": 5, "dataset": "gaussian", "kernel": "polynomial"}
-    cell |= {"series": "dataset=gaussian; kernel=polynomial", "status": "ok"}
+    cell |= {"series": "one", "status": "ok"}
     return results(
         [
             cell
@@ -83,12 +85,22 @@ def norms(factor=3.0):
     )
 
 
-def chart(tables, **request):
-    return next(charts_of(tables, "e", Request(**request)))[1]
+def chart(tables, **plot):
+    return next(charts_of(tables, "e", Plot(**plot)))
 
 
-def lines(figure, label):
-    return [line for panel in figure.panels for line in panel.lines if label in line.label]
+def curves(chart, label=""):
+    return [(look, rows) for _, name, look, rows in chart.each_curve() if label in name]
+
+
+def points(chart, label):
+    ((_, rows),) = curves(chart, label)
+    return list(rows[chart.x]), list(rows[chart.y])
+
+
+def marked(chart, label):
+    """The heights of the marks with this in their label, in the order of the chart's rows."""
+    return [y for mark in chart.marks if label in mark.label for y in mark.heights.dropna()]
 
 
 def test_files_have_safe_names_an_index_and_the_same_bytes_each_time():
@@ -115,7 +127,7 @@ def test_files_have_safe_names_an_index_and_the_same_bytes_each_time():
 
 
 def test_a_plot_that_fails_says_so_and_the_study_goes_on(monkeypatch):
-    monkeypatch.setattr(files, "charts_of", lambda *_: 1 / 0)
+    monkeypatch.setattr(plots, "charts_of", lambda *_: 1 / 0)
     (entry,) = json.loads(plot_files(trials(), {"e": {}})["plots/index.json"])
     assert "could not be drawn" in entry["title"] and "ZeroDivisionError" in entry["caption"]
 
@@ -123,16 +135,17 @@ def test_a_plot_that_fails_says_so_and_the_study_goes_on(monkeypatch):
 def test_the_bracket_has_every_attack_the_best_and_the_ceiling():
     bracket = chart(trials())
     assert "at 4 times the noise that stops least squares" in bracket.title
-    assert lines(bracket, "least squares")[0].y == [1, 0.5, 0.5]
-    assert lines(bracket, "best attack")[0].y == [1, 1, 0.5]
-    assert lines(bracket, "no attack does better") and lines(bracket, "room for a stronger")
-    assert [level for _, level, _ in bracket.panels[0].levels] == [0.95, 0.5]
+    assert points(bracket, "least squares")[1] == [1, 0.5, 0.5]
+    assert marked(bracket, "best attack") == [1, 1, 1, 1, 0.5, 0.5]
+    assert marked(bracket, "no attack does better") and marked(bracket, "room for a stronger")
+    assert {*marked(bracket, "target"), *marked(bracket, "no release")} == {0.95, 0.5}
+    assert [x for _, x, _, _ in bracket.crossings] == [0.5, 2.0]
 
 
 def test_a_ceiling_that_does_not_hold_is_not_shown_as_a_limit():
     bracket = chart(trials(ceiling_holds=False, imputation=0.97))
-    assert lines(bracket, "were unpredictable") and "an attack can pass it" in bracket.caption
-    assert not lines(bracket, "no attack does better") and not lines(bracket, "room for")
+    assert marked(bracket, "were unpredictable") and "an attack can pass it" in bracket.caption
+    assert not marked(bracket, "no attack does better") and not marked(bracket, "room for")
     assert "with no release, guessing gets 97%" in bracket.title
 
 
@@ -140,7 +153,7 @@ def test_failed_trials_never_read_as_privacy():
     nothing = dict.fromkeys(("accuracy", "accuracy_low", "accuracy_high"))
     failed = chart(trials(failed=10, **nothing))
     assert "says nothing about the risk" in failed.title
-    assert lines(failed, "failed")[0].y == [math.inf] * 3
+    assert marked(failed, "failed") == [math.inf] * 6
     assert draw(failed).axes
     assert "6 of 60 trials failed" in chart(trials(failed=1)).title
 
@@ -153,17 +166,17 @@ def test_a_weak_attack_is_not_called_safe():
 def test_an_attack_keeps_its_colour():
     alone = chart(trials(strengths=[("posterior", 2.0)]))
     among = chart(trials(sizes=(25, 100, 400), ridges=(1.0, 2.0)), col="noise")
-    colours = {line.look.colour for one in (alone, among) for line in lines(one, "posterior")}
-    assert colours == {looks.ATTACKS["posterior"][0]}
+    colours = {look.color for one in (alone, among) for look, _ in curves(one, "posterior")}
+    assert colours == {ATTACKS["posterior"][0]}
 
 
-def test_sizes_tied_by_a_formula_make_one_curve_of_thresholds():
-    tables = trials(sizes=(25, 100, 400))
+@pytest.mark.parametrize("stored", [{}, {"provenance": {}}], ids=["today", "release 1"])
+def test_sizes_tied_by_a_formula_make_one_curve_of_thresholds(stored):
+    tables = replace(trials(sizes=(25, 100, 400)), **stored)
     growth = chart(tables)
-    (line,) = lines(growth, "posterior")
-    assert (line.x, line.y) == ([25, 100, 400], [1, 2, 4])
-    assert line.note == "∝ n^0.50 (0.45 to 0.55)" and "grows as n^0.50" in growth.title
-    assert lines(chart(tables, x="d", y="threshold"), "posterior")[0].x == [50, 200, 800]
+    assert points(growth, "posterior") == ([25, 100, 400], [1, 2, 4])
+    assert growth.notes[1][1] == "∝ n^0.50 (0.45 to 0.55)" and "grows as n^0.50" in growth.title
+    assert points(chart(tables, x="d", y="threshold"), "posterior")[0] == [50, 200, 800]
     assert "0.25 to 1 times the size" in chart(tables, y="release_rms").title
 
 
@@ -172,28 +185,28 @@ def test_a_threshold_beyond_the_scales_tried_is_flagged():
     tables.thresholds.loc[tables.thresholds["n"] == 400, "threshold"] = None
     growth = chart(tables, y="threshold")
     assert "2 of 6 attacks outlast the largest noise tried" in growth.title
-    assert [line.x for line in lines(growth, "beyond")] == [[400], [400]]
+    assert marked(growth, "beyond") == pytest.approx([0.9, 3.6])
 
 
 def test_norms_are_set_against_the_bounds_with_their_constants():
     within = chart(norms())
-    assert "all 6 runs are within" in within.title and lines(within, "C₀ = 1")
-    assert lines(within, "fitted constant")[0].note == "3 × the remark's form"
+    assert "all 6 runs are within" in within.title and marked(within, "C₀ = 1") == [100, 1000]
+    assert within.notes[0][1] == "3 × the remark's form"
     assert "6 of 6 runs pass the bound drawn, by up to 2 times" in chart(norms(20.0)).title
 
 
 def test_errors_are_set_against_lemma_4_1():
     errors = chart(trials(hamming_bound=200.0), y="hamming_bound")
     assert "25% of Lemma 4.1's bound" in errors.title
-    assert lines(errors, "least squares")[0].y == [0, 50, 50]
+    assert points(errors, "least squares")[1] == [0, 50, 50]
 
 
 def test_utility_is_drawn_only_where_there_is_a_guarantee():
-    def endings(**changes):
-        return [ending for ending, _ in charts_of(trials(**changes), "e", Request())]
+    def shown(**changes):
+        return [one.y for one in charts_of(trials(**changes), "e", Plot())]
 
-    assert endings(model_accuracy=0.9, epsilon=2.0) == ["", "-utility"]
-    assert endings(model_accuracy=0.9) == endings(epsilon=2.0) == [""]
+    assert shown(model_accuracy=0.9, epsilon=2.0) == ["accuracy", "model_accuracy"]
+    assert shown(model_accuracy=0.9) == shown(epsilon=2.0) == ["accuracy"]
 
 
 @pytest.mark.parametrize(
@@ -208,7 +221,7 @@ def test_any_column_can_take_any_role(tables, columns):
     of_thresholds = "threshold" in columns
     for column, role in itertools.product(columns, ("x", "y", "hue", "col")):
         drawn = chart(tables, **({"y": "threshold"} if of_thresholds else {}) | {role: column})
-        assert any(line.measured and len(line.x) for line in lines(drawn, ""))
+        assert curves(drawn)
         assert role != "y" or draw(drawn).axes
 
 
@@ -216,26 +229,62 @@ def test_any_column_can_take_any_role(tables, columns):
 def test_every_scale_lands_inside_the_panel(scales):
     (axes,) = draw(chart(trials(scales=scales), x="noise_scale")).axes
     (left, right), places = axes.get_xlim(), axes.lines[0].get_xdata()
+    assert (axes.get_xscale() == "symlog") == (len(scales) > 1)
     assert len(set(places)) == len(scales) and all(left < place < right for place in places)
 
 
 def test_a_large_grid_is_capped_and_the_caption_says_so():
     tables = trials(ridges=[float(r) for r in range(1, 251)], scales=[2.0**j for j in range(20)])
-    panels, curves = chart(tables), chart(tables, hue="release_ridge")
+    panels, many = chart(tables), chart(tables, hue="release_ridge")
     assert len(tables.summary) == 10_000
     assert len(panels.panels) == MOST_PANELS and "12 of 250 panels" in panels.caption
-    assert len(lines(curves, "λ")) == 2 * MOST_CURVES and "12 of 250 series" in curves.caption
+    assert len(curves(many, "λ")) == 2 * MOST_CURVES and "12 of 250 series" in many.caption
 
 
 def test_a_users_text_stays_text():
     tables = trials(strengths=[("least_squares", 1.0)], dataset_secret="_$a^$")
     figure = chart(tables, hue="dataset_secret")
-    figure.panels[0].lines[0].label = "_hidden"
-    assert draw(figure).legends[0].get_texts()[0].get_text() == "_hidden"
+    figure.curves[0] = ("_hidden", figure.curves[0][1])
+    assert draw(figure).axes[0].get_legend().get_texts()[0].get_text() == "_hidden"
     assert printable("患者 <é>", 40, 1) == "\\u60a3\\u8005 <é>"
     assert printable("a" * 500 + "z", 30, 1) == "a" * 12 + "…" + "a" * 11 + "z"
 
 
 def test_an_axis_is_logarithmic_only_over_decades():
-    assert Scale([0, 0.01, 100]).logarithmic and Scale([0, 0.01, 100]).ticks()[1][0] == "0"
-    assert not Scale([1, 2, 3]).logarithmic and not Scale([-1, 0.01, 100]).logarithmic
+    (wide,), (narrow,) = (draw(chart(trials(scales=s))).axes for s in ([0, 0.01, 100], [1, 2, 3]))
+    assert (wide.get_xscale(), narrow.get_xscale()) == ("symlog", "linear")
+    assert wide.get_xticklabels()[0].get_text() == "0"
+
+
+def test_a_formula_is_named_as_written(tmp_path):
+    text = (
+        "spectra: {e: {dataset: {kind: gaussian, n: 9, d: 2*n}, kernel: {kind: gaussian, a: 1/d}}}"
+    )
+    (job,) = (job for job in plan(tmp_path, text).jobs if job.stage == "tables")
+    assert list(job.settings["provenance"]["formulas"].values()) == [
+        {"d": "2*n", "kernel_a": "1/d"}
+    ]
+    assert chart(trials(sizes=(25, 100)), x="n", hue="d").curves[0][0] == "d = 2*n"
+
+
+def test_the_propositions_rate_is_drawn_only_where_its_theorem_applies():
+    def rate(**cell):
+        tables = trials(strengths=[("least_squares", 1.0)])
+        return marked(
+            chart(replace(tables, thresholds=tables.thresholds.assign(**cell)), y="threshold"),
+            "4.2",
+        )
+
+    assert rate(kernel="polynomial", kernel_p=2) == [1 / (200**2 * 100 + 1)]
+    assert rate(kernel="gaussian", kernel_a=1.0) == [1 / 3]
+    assert not rate(kernel="gaussian", kernel_a=0.001) and not rate(kernel="unknown")
+    assert not rate(kernel="gaussian", kernel_a=1.0, dataset="half_zero")
+
+
+def test_results_that_release_1_stored_still_plot():
+    stored = Results.load(ROOT / "tests/contract/release_1/every_kind")
+    for name in {*stored.spectra["experiment"], *stored.summary["experiment"]}:
+        for one in charts_of(stored, name, Plot()):
+            assert one.title and one.rows[one.y].notna().any()
+            # No curve mixes two settings.
+            assert not one.rows.duplicated(["panel", "curve", one.x]).any()

@@ -16,7 +16,7 @@ from leakgauge.pipeline.study.budget import Budget
 from leakgauge.pipeline.study.config import SpectraExperiment, TrialsExperiment
 from leakgauge.pipeline.study.fields import Place, blaming
 from leakgauge.pipeline.study.grid import Draft, Grid, Resolved, resolve
-from leakgauge.pipeline.study.naming import Names, series
+from leakgauge.pipeline.study.naming import Names
 from leakgauge.pipeline.study.tasks import Source, Tasks
 from leakgauge.pipeline.trials.sweep import TYPICAL_AUTO_SCALES, Sweep
 
@@ -49,7 +49,9 @@ class Cells:
                 task = self._tasks.add("spectra", source, {role: subject.part}, cost, "matrix")
                 yield {
                     "columns": columns,
-                    "series": series(source.written, self._names.columns(role, subject, True)),
+                    "series": self._names.series(
+                        source.written, self._names.columns(role, subject, True)
+                    ),
                     "tied": source.tied,
                     "replicates": experiment.replicates,
                     "shards": task.key,
@@ -113,7 +115,11 @@ class Cells:
             "tied": source.tied,
             "variants": [
                 self._columns("release", variant, source)
-                | {"series": series(source.written, names.columns("release", variant, True), noise)}
+                | {
+                    "series": names.series(
+                        source.written, names.columns("release", variant, True), noise
+                    )
+                }
                 for variant in variants
             ],
             "levels": [_level_columns(level) for level in levels],

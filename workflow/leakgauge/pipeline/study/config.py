@@ -11,6 +11,7 @@ from pydantic import Field, field_validator, model_validator
 from leakgauge.core import Settings, suggest
 from leakgauge.pipeline.study.fields import Place, check_keys, field_types, refuse, validated
 from leakgauge.pipeline.study.loading import FILE_KB, load_yaml, merged
+from leakgauge.pipeline.study.plot_settings import Plot
 
 
 class Limits(Settings):
@@ -23,16 +24,6 @@ class Limits(Settings):
         None, gt=0, description="For one job, and for all local jobs. By default, the machine's."
     )
     file_kb: float = Field(FILE_KB, gt=0, description="The study file. Set it with --config.")
-
-
-class Plot(Settings):
-    """Columns of the result tables. What is left out is chosen from the experiment's axes."""
-
-    x: str | None = None
-    y: str | None = None
-    hue: str | None = Field(None, description="One colour for each value.")
-    col: str | None = Field(None, description="One panel for each value.")
-    title: str | None = Field(None, description="In place of the title that states the finding.")
 
 
 class Experiment(Settings):

@@ -11,17 +11,23 @@ from leakgauge.pipeline.study.fields import Place
 from leakgauge.pipeline.study.grid import Resolved
 
 
+class _Formula(str):
+    """A setting's text where it is a formula, and not a word or a path."""
+
+
 class Names:
     def __init__(self, written: Mapping[Path, str]) -> None:
         self._written = written
         self._hashes: dict[Path, str] = {}
+        self.formulas: dict[str, dict[str, str]] = {}
+        """For each series that has any, the formula of each setting that one gave."""
 
     def columns(self, role: str, resolved: Resolved, formulas: bool = False) -> dict[str, Any]:
         """Each setting as `<part>_<name>`: its value, or the formula that gave it."""
         columns = {}
         for path, value in _leaves(resolved.part):
             if formulas and path in resolved.formulas:
-                value = resolved.formulas[path]
+                value = _Formula(resolved.formulas[path])
             elif isinstance(value, Path):
                 value = self._written[value]
             elif isinstance(value, tuple):
@@ -29,6 +35,18 @@ class Names:
             if value is not None:
                 columns[_column(role, path)] = value
         return columns
+
+    def series(self, *columns: Mapping[str, Any]) -> str:
+        """A name for the settings that stay fixed along a curve over n or d. Nothing parses it."""
+        merged = {name: value for part in columns for name, value in part.items()}
+        text = "; ".join(
+            f"{name}={value:.12g}" if isinstance(value, float) else f"{name}={value}"
+            for name, value in merged.items()
+            if name not in ("n", "d") or isinstance(value, str)
+        )
+        if formulas := {k: str(v) for k, v in merged.items() if isinstance(v, _Formula)}:
+            self.formulas[text] = formulas
+        return text
 
     def identity(self, part: Settings) -> list[Any]:
         """The settings, with each file standing for its content and not for its place."""
@@ -52,16 +70,6 @@ def modules_of(*parts: Settings) -> frozenset[str]:
     inner = [child for part in parts for _, child in _fields(part) if isinstance(child, Settings)]
     own = frozenset(type(part).__module__ for part in parts)
     return own | modules_of(*inner) if inner else own
-
-
-def series(*columns: Mapping[str, Any]) -> str:
-    """The settings that stay fixed along a curve over n or d."""
-    merged = {name: value for part in columns for name, value in part.items()}
-    return "; ".join(
-        f"{name}={value:.12g}" if isinstance(value, float) else f"{name}={value}"
-        for name, value in merged.items()
-        if name not in ("n", "d") or isinstance(value, str)
-    )
 
 
 def _fields(part: Settings) -> Iterator[tuple[Place, Any]]:

@@ -57,7 +57,8 @@ def make_plan(study: Study, folder: Path) -> Plan:
         "spectra": [c for name, one in study.spectra.items() for c in cells.spectra(name, one)],
         "trials": [c for name, one in study.trials.items() for c in cells.trials(name, one)],
     }
-    check_plots(study, outline)
+    experiments = {**study.spectra, **study.trials}
+    check_plots({name: one.plot for name, one in experiments.items()}, outline)
     budget.check("jobs", tasks.schedule.job_count(), ())
     jobs = tasks.schedule.jobs()
     outline["provenance"] = {
@@ -66,6 +67,7 @@ def make_plan(study: Study, folder: Path) -> Plan:
         "input_hashes": {written: names.hash(path) for path, written in grid.files.items()},
         "seed": study.seed,
         "readings": tasks.readings,
+        "formulas": names.formulas,
         "notes": list(cells.notes),
         "verdict": study.verdict and study.verdict.settings(),
     }

@@ -1,198 +1,304 @@
-"""Draws a `Chart`."""
+"""Draws a `Chart` on a seaborn grid. No text is read as markup, since some of it is the user's."""
 
 import io
+import itertools
 import math
+from dataclasses import asdict, replace
 from typing import Any
 
-import matplotlib as mpl
+import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import seaborn as sns
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
 
-from leakgauge.reports.plots.chart import Chart, Line, Look, Panel
-from leakgauge.reports.plots.lettering import PLAIN_TEXT, printable
-from leakgauge.reports.plots.looks import INK
-from leakgauge.reports.plots.scales import Scale
+from leakgauge.reports.plots.chart import INK, Chart, Look, Mark
+from leakgauge.reports.plots.wording import FONT, axis_label, number, printable, value_text
 
-DOTS_PER_INCH = 130
-MARKERS_UP_TO = 15
-TAG: dict[str, Any] = {
-    "xytext": (-6, -6),
-    "textcoords": "offset points",
-    "ha": "right",
-    "va": "top",
-    "fontweight": "bold",
-    "bbox": {"pad": 1, "facecolor": "white", "edgecolor": "none", "alpha": 0.7},
-    "zorder": 6,
-}
+DOTS_PER_INCH = 185
+LETTERS_PER_INCH = 15
+MOST_TICKS, LOG_FROM_RATIO, MARKERS_UP_TO = 7, 8, 15
+STYLE: Any = (
+    sns.axes_style("whitegrid")
+    | sns.plotting_context("paper", 0.8)
+    | {
+        "font.family": FONT,
+        "text.parse_math": False,
+        "text.usetex": False,
+        "text.color": INK,
+        "grid.color": "#ececec",
+        "axes.edgecolor": "#bbbbbb",
+        "legend.handlelength": 2.4,
+        "legend.columnspacing": 1.2,
+        "legend.labelspacing": 0.3,
+        "lines.markeredgewidth": 0.6,
+        "xtick.major.size": 0,
+        "ytick.major.size": 0,
+    }
+)
+UNDATED = {"png": {"Software": None}, "pdf": {"CreationDate": None}}
 SLANT: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
-STYLE = PLAIN_TEXT | {
-    "font.size": 10,
-    "text.color": INK,
-    "grid.color": "#ececec",
-    "axes.edgecolor": "#bbbbbb",
-    "axes.titlesize": 10.5,
-    "legend.fontsize": 9,
-    "legend.handlelength": 2.6,
-}
+
+
+class _Facets(sns.FacetGrid):
+    def tight_layout(self, *args: Any, **options: Any) -> "_Facets":
+        """Seaborn lays out after every step, at the cost of a drawing. `draw` does it once."""
+        return self
 
 
 def render(chart: Chart) -> dict[str, bytes]:
     """The chart as a file of each format. The same chart gives the same bytes."""
     files = {}
-    with mpl.rc_context(sns.axes_style("whitegrid") | STYLE):
+    with plt.rc_context(STYLE):
         figure = draw(chart)
-        for ending, metadata in (("png", {"Software": None}), ("pdf", {"CreationDate": None})):
+        for ending, metadata in UNDATED.items():
             buffer = io.BytesIO()
             figure.savefig(buffer, format=ending, dpi=DOTS_PER_INCH, metadata=metadata)
             files[ending] = buffer.getvalue()
-            # Laying out costs as much as drawing, so the second format reuses the first one's.
-            figure.set_layout_engine(None)
     return files
 
 
 def draw(chart: Chart) -> Figure:
     count = len(chart.panels)
-    columns = 2 if count == 4 else min(count, 3 if count < 10 else 4)
-    rows = math.ceil(count / columns)
-    width = (7.5, 10.0, 12.0, 14.0)[columns - 1]
-    entries = _legend_entries(chart)
-    across = _legend_columns([label for label, _ in entries], width)
-    depth = max((label.count("\n") + 1 for label, _ in entries), default=0)
-    title = printable(chart.title, int(width * 9.6), 3)
-    height = 0.6 + rows * (3.7 if rows == 1 else 3.1) + 0.22 * title.count("\n")
-    height += (0.06 + 0.15 * depth) * math.ceil(len(entries) / across)
-
-    figure = Figure(figsize=(width, height), layout="constrained")
-    figure.suptitle(title, x=0.012, ha="left", fontsize=12, fontweight="bold")
-    shared = [value for panel in chart.panels for value in _heights(panel)]
-    for place, panel in enumerate(chart.panels):
-        heights = Scale(shared if chart.shares else _heights(panel), chart.power_law, chart.shares)
-        axes = figure.add_subplot(rows, columns, place + 1)
-        _draw_panel(axes, panel, heights, chart.power_law, int(width / columns * 10))
-        if place % columns and panel.y_label == chart.panels[place - 1].y_label:
-            axes.set_ylabel("")
-    if entries:
-        _legend(figure, entries, loc="outside lower center", ncols=across)
-    sns.despine(figure)
-    return figure
-
-
-def _legend_entries(chart: Chart) -> list[tuple[str, Look]]:
-    """Results first, and then what they are compared with."""
-    drawn = [line for panel in chart.panels for line in panel.lines]
-    drawn.sort(key=lambda line: not line.measured)
-    entries = [(line.label, line.look) for line in drawn]
-    entries += [(label, look) for panel in chart.panels for label, _, look in panel.levels]
-    return [(printable(label, 48, 3), look) for label, look in dict.fromkeys(entries) if label]
+    across = 2 if count == 4 else min(count, 3 if count < 10 else 4)
+    width = 3.6 + 1.65 * across
+    rows, looks = _placed(chart), [look for _, look in chart.curves]
+    grid = _Facets(
+        rows,
+        col="panel",
+        col_wrap=across,
+        sharex=False,
+        sharey=False,
+        hue="curve",
+        hue_kws={"look": looks},
+        palette=[look.color for look in looks],
+        legend_out=False,
+    )
+    try:
+        grid.map_dataframe(_draw_curve)
+        drawn = [mark for mark in chart.marks if _draw_mark(grid, mark, rows, looks)]
+        for panel, axes in grid.axes_dict.items():
+            _dress_panel(axes, chart, rows, panel, width / across)
+            label = "" if panel % across else chart.y_label or axis_label(chart.y, chart.rows)
+            axes.set_ylabel(printable(label, 38, 2))
+        entries = chart.curves + [(mark.label, mark.look) for mark in drawn]
+        down = math.ceil(count / across)
+        _frame(grid, chart.title, entries, width, down * (2.6 if down == 1 else 2.2))
+    finally:
+        plt.close(grid.figure)
+    return grid.figure
 
 
-def _legend_columns(labels: list[str], width: float) -> int:
-    """As many as fit in `width` inches."""
-    inches = np.array([0.7 + 0.066 * max(map(len, label.split("\n"))) for label in labels])
-    for count in range(len(labels), 1, -1):
-        if sum(column.max() for column in np.array_split(inches, count)) < width:
-            return math.ceil(len(labels) / math.ceil(len(labels) / count))
-    return 1
-
-
-def _heights(panel: Panel) -> list[Any]:
-    heights = [level for _, level, _ in panel.levels]
-    for line in panel.lines:
-        heights += [*line.y, *line.high, *(low for low in line.low if low > 0)]
-    return heights
-
-
-def _draw_panel(axes: Axes, panel: Panel, heights: Scale, power_law: bool, room: int) -> None:
-    taken = [x for line in panel.lines if line.measured for x in line.x]
-    widths = Scale(taken, power_law)
-    results = sum(line.measured for line in panel.lines)
-    # Over categories, results stand side by side. A flag keeps the place of the result before it.
-    crowded = widths.categories and len(set(taken)) < len(taken)
-    step, seen = (min(0.12, 0.6 / results) if crowded else 0.0), 0
-    for line in panel.lines:
-        seen += line.measured
-        _draw_line(axes, line, widths, heights, step * (max(seen, 1) - (results + 1) / 2))
-    for _, level, look in panel.levels:
-        axes.axhline(heights.place([level])[0], **_style(look))
-    places, labels = widths.ticks(at_values=True)
-    each = (room + 8) // max(len(labels), 1)
-    slanted = any(len(word) > each for label in labels for word in label.split())
-    if widths.categories:
-        labels = [
-            printable(label, 24 if slanted else each, 1 if slanted else 4) for label in labels
-        ]
-    axes.set_xticks(places, labels, fontsize=9, **SLANT if slanted else {})
-    places, labels = heights.ticks()
-    axes.set_yticks(places, [printable(label, 20, 1) for label in labels], fontsize=9)
-    axes.set(xlim=widths.limits, ylim=heights.limits)
-    axes.set_xlabel(printable(panel.x_label, room, 2))
-    axes.set_ylabel(printable(panel.y_label, 38, 2))
-    axes.set_title(printable(panel.title, room, 3), loc="left", y=1.0, fontsize=10.5)
-    if not np.isfinite(heights.place([y for line in panel.lines for y in line.y])).any():
-        axes.text(0.5, 0.5, "no values", ha="center", transform=axes.transAxes)
-    notes = [(printable(line.note, room, 1), line.look) for line in panel.lines if line.note]
-    if notes:
-        legend = _legend(axes, notes, loc="best", fontsize=8, frameon=True, edgecolor="none")
-        legend.set_in_layout(False)
-
-
-def _draw_line(axes: Axes, line: Line, widths: Scale, heights: Scale, shift: float) -> None:
-    bottom, top = heights.limits
-    inset = 0.025 * (top - bottom)
-    x, y = widths.place(line.x) + shift, heights.place(line.y)
-    y = np.where(np.isinf(y), np.clip(y, bottom + inset, top - inset), y)
-    look, style = line.look, _style(line.look)
-    apart = bool(widths.categories) or np.isfinite(x + y).sum() == 1
-    if len(line.low):
-        low, high = heights.place(line.low), heights.place(line.high)
-        if apart:
-            opacity = 1 if look.width else look.opacity
-            axes.vlines(x, low, high, look.colour, linewidth=1.2, alpha=opacity)
+def _placed(chart: Chart) -> pd.DataFrame:
+    """The rows as numbers to draw. Text is numbered, and kept in `x_text` and `y_text`."""
+    source = chart.rows
+    rows = source[["panel", "curve"]].copy()
+    for axis, column in (("x", chart.x), ("y", chart.y)):
+        if source[column].dtype.kind in "iuf":
+            rows[axis] = source[column].astype(float)
         else:
-            opacity = 0.18 if look.width else look.opacity
-            axes.fill_between(x, low, high, color=look.colour, alpha=opacity, linewidth=0)
-    if not look.width:
-        return
-    if apart:
-        style["linestyle"] = "none"
-        if not look.marker:
-            style |= {"marker": "_", "markersize": 16, "markeredgewidth": look.width}
-    elif line.measured and len(x) > MARKERS_UP_TO:
-        style["markersize"] = 2.5
-    axes.plot(x, y, **style)
-    for tag, *point in zip(line.tags, x, y, strict=False):
-        axes.annotate(tag, (point[0], point[1]), color=look.colour, **TAG)
+            text = rows[f"{axis}_text"] = (
+                source[column].map(lambda v, c=column: value_text(c, v) or "none").astype(str)
+            )
+            rows[axis] = (
+                text.groupby(rows["panel"]).transform(lambda own: own.factorize()[0]).astype(float)
+            )
+    rows["low"], rows["high"] = (source.get(f"{chart.y}_{end}", np.nan) for end in ("low", "high"))
+    rows["shift"] = 0.0
+    if "x_text" in rows:
+        # The curves that share a category stand side by side.
+        shared = rows.groupby(["panel", "x"])["curve"]
+        count = shared.transform("nunique")
+        rows["shift"] = (shared.rank("dense") - (count + 1) / 2) * np.minimum(0.12, 0.6 / count)
+    return rows
 
 
-def _style(look: Look) -> dict[str, Any]:
-    return {
-        "color": look.colour,
-        "linestyle": look.dashes,
-        "linewidth": look.width,
-        "marker": look.marker,
-        "markersize": look.marker_size,
-        "markeredgewidth": 1.6 if look.marker == "x" else 0.7,
-        "fillstyle": "none" if look.hollow else "full",
-        "alpha": look.opacity,
-        "zorder": look.layer,
-    }
+def _draw_curve(data: pd.DataFrame, look: Look, **_: Any) -> None:
+    """Gaps stay gaps: seaborn's own line would bridge a cell that has no result."""
+    small = (
+        replace(look, markersize=1.8)
+        if len(data) > MARKERS_UP_TO and "x_text" not in data
+        else look
+    )
+    _draw_band(plt.gca(), data, replace(look, alpha=0.18))
+    _draw_line(plt.gca(), data, small)
 
 
-def _legend(owner: Figure | Axes, entries: list[tuple[str, Look]], **options: Any) -> Legend:
-    handles: list[Artist] = [
-        Line2D([], [], **_style(look))
-        if look.width
-        else Patch(facecolor=look.colour, alpha=look.opacity)
-        for _, look in entries
+def _stands_apart(rows: pd.DataFrame) -> bool:
+    return "x_text" in rows or np.isfinite(rows["x"] + rows["y"]).sum() == 1
+
+
+def _draw_line(axes: Axes, rows: pd.DataFrame, look: Look) -> None:
+    style = asdict(look)
+    if _stands_apart(rows):
+        dash = {"marker": "_", "markersize": 12, "markeredgewidth": look.linewidth}
+        style |= {"linewidth": 0, "dashes": ()} | ({} if look.marker else dash)
+    x, edge = rows["x"] + rows["shift"], np.isinf(rows["y"])
+    axes.plot(x, rows["y"].mask(edge), **style)
+    if edge.any() and not look.linewidth:
+        heights = np.where(rows["y"][edge] > 0, 0.975, 0.025)
+        axes.plot(x[edge], heights, transform=axes.get_xaxis_transform(), **style)
+
+
+def _draw_band(axes: Axes, rows: pd.DataFrame, look: Look) -> None:
+    ends = rows["x"] + rows["shift"], rows["low"].astype(float), rows["high"].astype(float)
+    if _stands_apart(rows):
+        axes.vlines(*ends, look.color, linewidth=0.9, alpha=1 if look.marker else look.alpha)
+    else:
+        axes.fill_between(*ends, color=look.color, alpha=look.alpha, linewidth=0)
+
+
+def _draw_mark(grid: sns.FacetGrid, mark: Mark, rows: pd.DataFrame, looks: list[Look]) -> bool:
+    """Once in a panel if its curves share the mark, and else in each curve's own colour."""
+    marked = rows[rows.index.isin(mark.heights.index)].assign(y=mark.heights.astype(float))
+    marked = marked[marked["y"].notna().groupby(marked["panel"]).transform("any").astype(bool)]
+    for panel, own in marked.groupby("panel"):
+        axes, rounded = grid.axes_dict[panel], own["y"].map("{:.3g}".format)
+        once = own.drop_duplicates("x").assign(shift=0.0)
+        if mark.look.marker:
+            _draw_line(axes, own, mark.look)
+        elif mark.tops is not None:
+            _draw_band(axes, once.assign(low=once["y"], high=mark.tops), mark.look)
+        elif mark.level and own["y"].nunique(dropna=False) == 1:
+            axes.axhline(own["y"].iloc[0], **asdict(mark.look))
+        elif (rounded.groupby(own["x"]).nunique() == 1).all():
+            _draw_line(axes, once, mark.look)
+        else:
+            for curve, part in own.groupby("curve"):
+                _draw_line(axes, part, replace(mark.look, color=looks[curve].color, linewidth=0.8))
+    return len(marked) > 0
+
+
+def _dress_panel(axes: Axes, chart: Chart, rows: pd.DataFrame, panel: int, inches: float) -> None:
+    """Give a panel its scales, its words, and its labelled crossings."""
+    own, letters = rows[rows["panel"] == panel], int(inches * LETTERS_PER_INCH)
+    seen = rows if chart.shares else own
+    marks = [mark.heights for mark in chart.marks]
+    heights = [
+        seen["y"],
+        seen["high"],
+        seen["low"][seen["low"] > 0],
+        *(m.reindex(seen.index) for m in marks),
     ]
-    # Matplotlib hides a label that starts with "_", so the text is set afterwards.
-    legend = owner.legend(handles, ["-"] * len(entries), **{"frameon": False} | options)
-    for text, (label, _) in zip(legend.get_texts(), entries, strict=True):
-        text.set_text(label)
-    return legend
+    for name, values in (("x", own["x"]), ("y", np.concatenate(heights))):
+        if f"{name}_text" in own:
+            ticks = dict(zip(own[name], own[f"{name}_text"], strict=True))
+            axes.set(**{f"{name}lim": (-0.5, len(ticks) - 0.5)})
+        else:
+            ticks = _fit_axis(axes, name, np.asarray(values, float), chart)
+        each = 20 if name == "y" else max(letters // max(len(ticks), 1), 1)
+        slanted = any(len(word) > each for word in " ".join(ticks.values()).split())
+        labels = [printable(text, *((24, 1) if slanted else (each, 4))) for text in ticks.values()]
+        getattr(axes, f"set_{name}ticks")(list(ticks), labels, **SLANT if slanted else {})
+    axes.minorticks_off()
+    axes.set_xlabel(printable(axis_label(chart.x, chart.rows.loc[own.index]), letters, 2))
+    axes.set_title("")
+    axes.set_title(printable(chart.panels[panel], letters, 3), loc="left", y=1.0)
+    if own["y"].isna().all():
+        axes.text(0.5, 0.5, "no values", ha="center", transform=axes.transAxes)
+    if notes := [note for note in chart.notes if note[0] == panel]:
+        handles, labels = (
+            [_handle(n[2]) for n in notes],
+            [printable(n[1], letters, 1) for n in notes],
+        )
+        legend = Legend(axes, handles, labels, loc="best", fontsize="small", edgecolor="none")
+        axes.add_artist(legend).set_in_layout(False)
+    # Of the crossings that lie close together, only the largest is labelled.
+    clear, last = (own["x"].max() / own["x"][own["x"] > 0].min()) ** 0.15, math.inf
+    for _, x, y, look in sorted((c for c in chart.crossings if c[0] == panel), key=lambda c: -c[1]):
+        axes.plot(x, y, "o", color=look.color, markersize=5.5, zorder=6)
+        if x * clear < last:
+            last, box = x, {"pad": 1, "facecolor": "white", "edgecolor": "none", "alpha": 0.7}
+            side = "right" if x > own["x"].min() * clear else "left"
+            place: Any = {"textcoords": "offset points", "ha": side, "va": "top", "zorder": 6}
+            axes.annotate(
+                number(x, 2), (x, y), (-4, -4), color=look.color, weight="bold", bbox=box, **place
+            )
+
+
+def _fit_axis(axes: Axes, name: str, values: np.ndarray, chart: Chart) -> dict[float, str]:
+    """Set the scale and limits of the axis "x" or "y". Returns the label of each tick.
+
+    The scale is logarithmic, with a place for zero, if the values span decades.
+    """
+    shares, finite = chart.shares and name == "y", values[np.isfinite(values)]
+    values = np.unique(finite) if len(finite) else np.arange(2.0)
+    positive = values[values > 0]
+    decades = np.ptp(np.log10(positive)) if len(positive) else 0
+    # A crossing is interpolated in log scale, and would lie off its curve in any other.
+    wide = decades >= math.log10(1.5 if chart.power_law or chart.crossings else LOG_FROM_RATIO)
+    if logarithmic := wide and not shares and values[0] >= 0:
+        zero = {"linthresh": positive[0], "linscale": max(0.3, decades / 8)}
+        getattr(axes, f"set_{name}scale")(
+            **{"value": "log"} if values[0] > 0 else {"value": "symlog", **zero}
+        )
+    scale = getattr(axes, f"{name}axis").get_transform()
+    places = scale.transform(values)
+    extent = np.ptp(places)
+    margin = max(extent / 20, 1e-9 * abs(places[-1])) if extent else abs(places[0]) / 10 or 1
+    low, high = scale.inverted().transform(places[[0, -1]] + [-margin, margin])
+    axes.set(**{f"{name}lim": (low, high)})
+    short = all(value % 1 == 0 or float(f"{value:.3g}") == value for value in values)
+    if not extent or (name == "x" and short and np.diff(places).min() > extent / 10):
+        ticks = list(values)
+    elif logarithmic:
+        ticks = [0.0] * bool(values[0] == 0) + _round_numbers(max(low, 0.7 * positive[0]), high)
+    else:
+        ticks = list(MaxNLocator(MOST_TICKS, steps=[1, 2, 5, 10]).tick_values(low, high))
+    options = ({t: number(t, digits) for t in ticks if low <= t <= high} for digits in range(4, 18))
+    labels = next(one for one in options if len(set(one.values())) == len(one))
+    return {tick: f"{100 * tick:.4g}%" for tick in labels} if shares else labels
+
+
+def _round_numbers(low: float, high: float) -> list[float]:
+    """Ticks of a log axis. Matplotlib labels too few of them within a decade or two."""
+    powers = range(math.floor(math.log10(low)), min(math.ceil(math.log10(high)), 307) + 1)
+    for steps in ((1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1, 3), (1,)):
+        options = (step * 10.0**power for power, step in itertools.product(powers, steps))
+        if len(ticks := [value for value in options if low <= value <= high]) <= MOST_TICKS:
+            break
+    return ticks[:: math.ceil(len(ticks) / MOST_TICKS) or 1]
+
+
+def _handle(look: Look) -> Line2D | Patch:
+    if look.linewidth or look.marker:
+        return Line2D([], [], **asdict(look))
+    return Patch(facecolor=look.color, alpha=look.alpha)
+
+
+def _frame(
+    grid: sns.FacetGrid, title: str, entries: list[tuple[str, Look]], width: float, body: float
+) -> None:
+    """Put the title above `body` inches of panels, and the legend below in as few rows as fit."""
+    figure = grid.figure
+    handles = {printable(label, 48, 3): _handle(look) for label, look in entries}
+    inches = np.array([0.45 + 0.052 * max(map(len, label.split("\n"))) for label in handles])
+    fitting = (
+        c for c in range(len(inches), 1, -1) if sum(map(max, np.array_split(inches, c))) < width
+    )
+    down = math.ceil(len(inches) / next(fitting, 1))
+    place = {
+        "loc": "lower center",
+        "bbox_to_anchor": (0.5, 0),
+        "bbox_transform": figure.transFigure,
+    }
+    grid.add_legend(
+        handles, "", list(handles), ncols=math.ceil(len(inches) / down), frameon=False, **place
+    )
+    grid.legend.set_in_layout(False)
+    heading = figure.text(
+        0.01, 1, printable(title, int(width * 13), 5), va="top", weight="bold", size=8.5
+    )
+    above, below = (
+        a.get_window_extent().height / figure.dpi + 0.05 for a in (heading, grid.legend)
+    )
+    height = above + body + below
+    heading.set_y(1 - 0.05 / height)
+    figure.set_size_inches(width, height)
+    figure.tight_layout(pad=0.6, rect=(0, below / height, 1, 1 - above / height))
+    figure.set_layout_engine(None)

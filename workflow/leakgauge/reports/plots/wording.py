@@ -1,12 +1,15 @@
-"""Columns, settings and numbers as a reader sees them."""
+"""Columns, settings, numbers and users' text as a reader sees them."""
 
 import math
+import textwrap
 from collections.abc import Iterable
+from functools import cache
 from typing import Any
 
-import numpy as np
 import pandas as pd
+from matplotlib import font_manager
 
+FONT = "DejaVu Sans"
 SYMBOLS = {
     "kernel_a": "a",
     "kernel_b": "b",
@@ -27,7 +30,7 @@ AXES = {
     "noise_scale": "noise scale",
     "noise_epsilon": "ε (smaller is more private)",
     "epsilon": "ε (smaller is more private)",
-    "accuracy": "secret bits guessed right",
+    "accuracy": "secrets guessed right",
     "threshold": "noise threshold",
     "model_accuracy": "model's accuracy on held-out records",
     "count_error": "RMS error of the counts",
@@ -45,6 +48,15 @@ NAMED_AFTER = ("gaussian", "laplace", "laplacian", "bernoulli", "rademacher", "h
 KIND_WORDS = {"lp": "LP"} | {name: name.title() for name in NAMED_AFTER}
 KIND_ENDINGS = {"dataset": " data", "kernel": " kernel", "noise": " noise"}
 KINDS = ("dataset", "release", "kernel", "noise", "attack")
+WORDS = (*KINDS, "release_loss", "release_function")
+PHRASES = {
+    ("noise", "none"): "no noise",
+    ("noise", "rounding"): "rounding",
+    ("noise", "outliers"): "outliers",
+    ("noise", "randomized_response"): "randomized response",
+    ("dataset_shuffle", "True"): "shuffled secret",
+    ("dataset_shuffle", "False"): "real secret",
+}
 _RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
@@ -72,9 +84,9 @@ def power(exponent: float) -> str:
     return f"{round(exponent, 2) + 0:.2f}".replace("-", "−")
 
 
-def axis_label(column: str, rows: pd.DataFrame | None = None) -> str:
-    if column == "noise_scale" and rows is not None:
-        if (rows["release"] == "joint").all():
+def axis_label(column: str, rows: pd.DataFrame) -> str:
+    if column == "noise_scale":
+        if rows.filter(regex="^release_parts_").notna().any(axis=1).all():
             return "factor on each part's noise"
         if rows["noise"].nunique() == 1:
             return NOISE_AXES.get(rows["noise"].iloc[0], AXES[column])
@@ -89,24 +101,21 @@ def symbol(column: str) -> str:
 def value_text(column: str, value: Any) -> str:
     if pd.isna(value):
         return ""
-    if column in (*KINDS, "release_loss", "release_function"):
+    if phrase := PHRASES.get((column, str(value))):
+        return phrase
+    if column in WORDS:
         return " ".join(KIND_WORDS.get(word, word) for word in str(value).split("_"))
-    if column == "dataset_shuffle":
-        return "shuffled secret" if str(value) == "True" else "real secret"
-    if isinstance(value, bool | np.bool_):
+    if isinstance(value, str) or pd.api.types.is_bool(value):
         return str(value)
-    if isinstance(value, str):
-        return value
     return f"{int(value):,}" if abs(value) < 1e9 and value % 1 == 0 else number(value, 4)
 
 
 def setting(column: str, value: Any) -> str:
+    """A setting as a legend names it, such as "λ = 0.1" or "Gaussian kernel"."""
     text = value_text(column, value)
-    if column == "noise" and text in ("none", "rounding", "outliers", "randomized response"):
-        return "no noise" if text == "none" else text
-    if not text or column in (*KINDS, "dataset_shuffle", "release_loss", "release_function"):
-        return text and text + KIND_ENDINGS.get(column, "")
-    return text if text.startswith("ε = ") else f"{symbol(column)} = {text}"
+    if not text or (column, str(value)) in PHRASES or text.startswith("ε = "):
+        return text
+    return text + KIND_ENDINGS.get(column, "") if column in WORDS else f"{symbol(column)} = {text}"
 
 
 def attacks_text(rows: pd.DataFrame) -> str:
@@ -116,3 +125,19 @@ def attacks_text(rows: pd.DataFrame) -> str:
 
 def sentences(*parts: str) -> str:
     return " ".join(part for part in parts if part)
+
+
+def printable(text: str, width: int, lines: int) -> str:
+    """Wrapped, cut in the middle if too long, and with escapes for what the font lacks."""
+    text = "".join(c if ord(c) in _glyphs() else ascii(c)[1:-1] for c in " ".join(text.split()))
+    room = width * lines * 5 // 6
+    if len(text) > max(room, width):
+        text = f"{text[: room // 2]}…{text[-(room // 2) :]}"
+    return textwrap.fill(text, width, break_on_hyphens=False)
+
+
+@cache
+def _glyphs() -> set[int]:
+    faces = (font_manager.FontProperties(family=FONT, weight=w) for w in ("normal", "bold"))
+    normal, bold = (font_manager.get_font(font_manager.findfont(f)).get_charmap() for f in faces)
+    return normal.keys() & bold.keys()
