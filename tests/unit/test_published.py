@@ -18,7 +18,7 @@ from leakgauge.core import LeakgaugeError, Stream
 from leakgauge.files.outputs.numbers import form_of
 from leakgauge.files.tables import Numbers, parse_number
 from leakgauge.methods.attacks import Attack
-from leakgauge.methods.datasets.real import read_frame
+from leakgauge.methods.datasets.real import Table
 from leakgauge.methods.noise import Noise
 from leakgauge.methods.releases import Release
 from leakgauge.methods.releases.released.base import likely_steps, printed
@@ -48,7 +48,8 @@ def people():
 
 def release_of(path, frame, words=(), **options):
     """The release as the command builds it from its flags, and the table."""
-    data, reading = read_frame(frame, secret="ill", **options)
+    frame.to_parquet(table := path.with_name("people.parquet"))
+    data, reading = Table(path=table, secret="ill", **options).read()
     request = Request(path, {}, parse_release(words) if words else None, path)
     grid = Grid(Path.cwd(), Budget(Limits()))
     (draft,) = grid.expand(planned_release(request, reading), Release, ())

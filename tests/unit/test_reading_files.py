@@ -11,9 +11,10 @@ import openpyxl
 import pandas as pd
 import pytest
 
+from leakgauge.commands.audit.api import _parquet, audit_table
 from leakgauge.core import LeakgaugeError
-from leakgauge.files.tables import FileOptions, files, parse_numbers, read_cells, workbook
-from leakgauge.methods.datasets.real import Table, read_frame
+from leakgauge.files.tables import FileOptions, formats, parse_numbers, read_cells, workbooks
+from leakgauge.methods.datasets.real import Table
 
 CLEAN = """\
 age,weight,town,seen,ill
@@ -246,7 +247,7 @@ REFUSED = {
     "header only": (HEADER, "no records"),
     "binary": (bytes(range(256)), "not a text table"),
     "pickle": (b"\x80\x04\x95", "a pickle"),
-    "old workbook": (b"\xd0\xcf\x11\xe0", "Excel workbook"),
+    "old workbook": (b"\xd0\xcf\x11\xe0", "has a password"),
     "damaged gzip": (gzip.compress(CLEAN.encode())[:-9], "damaged"),
     "damaged zip": (b"PK\x03\x04 and no more", "not a readable xlsx"),
     "damaged parquet": (b"PAR1\x15 and no more", "damaged Parquet"),
@@ -278,12 +279,12 @@ def test_a_missing_file_suggests_the_nearest(save):
 
 
 def test_packed_files_may_not_grow_without_limit(read, monkeypatch):
-    monkeypatch.setattr(files, "MOST_UNPACKED_BYTES", 1 << 20)
+    monkeypatch.setattr(formats, "MOST_UNPACKED_BYTES", 1 << 20)
     with pytest.raises(LeakgaugeError, match="unpacks to over 1 MB"):
         read(gzip.compress(b"0," * (1 << 20)))
     with pytest.raises(LeakgaugeError, match="unpacks to over 1 MB"):
         read(patched(xlsx(a=ROWS), b"<sheetData>", b"<sheetData>" + b" " * (1 << 20)))
-    monkeypatch.setattr(workbook, "MOST_CELLS", 1000)
+    monkeypatch.setattr(workbooks, "MOST_CELLS", 1000)
     with pytest.raises(LeakgaugeError, match="stray cells"):
         read(xlsx(lambda sheet: sheet.cell(2, 16_000, "x"), a=ROWS))
 
@@ -311,7 +312,7 @@ def test_a_formula_needs_its_saved_result(read):
     content = xlsx(lambda sheet: sheet.cell(2, 1, "=30+4"), a=typed_rows())
     with pytest.raises(LeakgaugeError, match="cell A2 has a formula"):
         read(content)
-    assert_clean(read(patched(content, b"</f>", b"</f><v>34</v>"))[0])
+    assert_clean(read(patched(content, b"<v />", b"<v>34</v>"))[0])
 
 
 def test_merged_and_hidden_rows_are_read(read):
@@ -338,14 +339,14 @@ def test_frames_and_parquet_give_the_same_data(read, types):
     frame = pd.read_csv(io.StringIO(CLEAN), parse_dates=["seen"]).astype(types)
     frame.index = [9, 3, 7, 1, 5, 20]
     frame["ill"] = frame["ill"] == "yes"
-    for data, _ in (read_frame(frame, secret="ill", positive=True), read(frame.to_parquet())):
+    for data, _ in (read(_parquet(frame), positive=True), read(frame.to_parquet())):
         assert_clean(data)
         assert data.rows.tolist() == [1, 2, 3, 4, 5, 6]
 
 
 def test_a_frame_with_a_wrong_option_is_refused():
-    with pytest.raises(LeakgaugeError, match="`ignor`"):
-        read_frame(pd.DataFrame({"a": [1, 2], "b": [0, 1]}), secret="b", ignor="a")
+    with pytest.raises(LeakgaugeError, match="ignor: unknown key"):
+        audit_table(pd.DataFrame({"a": [1, 2], "b": [0, 1]}), secret="b", ignor="a")
 
 
 @pytest.mark.parametrize(

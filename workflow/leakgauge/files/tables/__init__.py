@@ -4,19 +4,26 @@ table = read_cells(path, header_optional=True)
 numbers = parse_numbers(table, table.column("estimate"))  # .values and .steps
 """
 
-from leakgauge.files.tables.cells import Cells, Grid, TextColumn, about
-from leakgauge.files.tables.files import read_cells, read_grids
-from leakgauge.files.tables.frames import frame_cells
-from leakgauge.files.tables.labels import canonical, clean, find_name, is_missing
-from leakgauge.files.tables.numbers import (
+from leakgauge.files.tables.cells import (
+    Cells,
+    Grid,
+    TextColumn,
+    about,
+    canonical,
+    clean,
+    find_name,
+    is_missing,
+)
+from leakgauge.files.tables.formats import read_cells, read_grids
+from leakgauge.files.tables.options import FileOptions, TableOptions, option
+from leakgauge.files.tables.summary import ColumnReading, Reading, Source
+from leakgauge.files.tables.values import (
     Numbers,
     is_number,
     number_text,
     parse_number,
     parse_numbers,
 )
-from leakgauge.files.tables.options import FileOptions, TableOptions, option
-from leakgauge.files.tables.summary import ColumnReading, Reading, Source
 
 __all__ = [
     "Cells",
@@ -32,7 +39,6 @@ __all__ = [
     "canonical",
     "clean",
     "find_name",
-    "frame_cells",
     "is_missing",
     "is_number",
     "number_text",

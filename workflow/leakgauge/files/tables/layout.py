@@ -1,23 +1,36 @@
-"""A grid of cells as named columns of equal length."""
+"""Where the table lies in a grid: its titles, header, records, totals and footnotes."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
 from leakgauge.core import LeakgaugeError
-from leakgauge.files.tables.cells import Cells, Grid, TextColumn
-from leakgauge.files.tables.headers import ROWS_SAMPLED, has_counting_names, record_votes
-from leakgauge.files.tables.labels import canonical
-from leakgauge.files.tables.margins import Margins
+from leakgauge.files.tables.cells import Cells, Grid, TextColumn, canonical, is_missing_value
 from leakgauge.files.tables.options import NO_HEADER, FileOptions, option
+from leakgauge.files.tables.values import is_date, is_number
+
+Row = list[str]
+
+_ROWS_SAMPLED = 200
+_MOST_ROWS = 30
+"""Above a table, and below it."""
+
+# Neither #12 nor a spreadsheet's #DIV/0! is a comment.
+_COMMENT = re.compile(r"#(?:$|[ #]|[A-Za-z][a-z])|```")
+_TOTAL = re.compile(r"(?:grand |sub ?)?(?:totals?|sum|summe|gesamt):?")
+_AVERAGE = re.compile(r"(?:average|mean|median):?")
+_MOST_TOTALS = 5
 
 
 def find_table(grid: Grid, options: FileOptions, header_optional: bool = False) -> Cells:
+    """A grid's records as named columns of equal length, with a warning of each row skipped."""
     if not grid.cells:
         below = f" from {option('first_row')} on" if options.first_row else ""
         raise LeakgaugeError(f"it is empty{below}.")
-    places = Margins(grid).table(options.header, starts_at_once=bool(options.first_row))
+    places = _Margins(grid).table(options.header, starts_at_once=bool(options.first_row))
     start = places[0]
     header, doubts = _header(grid, places, options, header_optional)
     # Files that were joined end to end repeat their header.
@@ -33,18 +46,38 @@ def find_table(grid: Grid, options: FileOptions, header_optional: bool = False) 
     return Cells(_columns(grid, body, header, header_row), source, options, tuple(warnings))
 
 
+def total_rows(table: Cells) -> int:
+    """How many of the last rows are totals or averages: one such word, and otherwise numbers."""
+    count = 0
+    while count < min(_MOST_TOTALS, len(table.rows) - 1):
+        filled = [(c, c.cells[-1 - count]) for c in table.columns if c.cells[-1 - count]]
+        words = [(column, cell) for column, cell in filled if not is_number(cell)]
+        if words != filled[:1] or not words:
+            break
+        column, word = words[0]
+        # In a column of a few labels, "average" may be one of them.
+        odd = len(filled) < len(table.columns) or len(column.counts) == len(column.cells)
+        label = canonical(word)
+        if column.counts[word] > 1 or not (
+            _TOTAL.fullmatch(label) or (odd and _AVERAGE.fullmatch(label))
+        ):
+            break
+        count += 1
+    return count
+
+
 def _header(
     grid: Grid, places: list[int], options: FileOptions, optional: bool
 ) -> tuple[list[str] | None, list[str]]:
     """The first row if it is a header, and a warning if it looks otherwise."""
-    top, *below = (grid.cells[place] for place in places[:ROWS_SAMPLED])
-    row, votes = grid.rows[places[0]], record_votes(top, below)
+    top, *below = (grid.cells[place] for place in places[:_ROWS_SAMPLED])
+    row, votes = grid.rows[places[0]], _record_votes(top, below)
     if not options.header:
         doubt = f"Row {row} was read as a record, but may be a header. If so, remove {NO_HEADER}."
         return None, [doubt] if votes < -1 else []
     if votes <= 0:
         return top, []
-    if has_counting_names(top, below) or (options.first_row and not optional):
+    if _has_counting_names(top, below) or (options.first_row and not optional):
         return top, [
             f"Row {row} was read as the header, but may be a record. If so, set {NO_HEADER}."
         ]
@@ -104,3 +137,154 @@ def _cells(count: int) -> str:
 def _some_rows(rows: list[int]) -> str:
     more = f" and {len(rows) - 5:,} more" if len(rows) > 5 else ""
     return f"row{'s' * (len(rows) > 1)} {', '.join(map(str, rows[:5]))}{more}"
+
+
+class _Margins:
+    """Tells titles, comments and footnotes from the table. Places are indices into `grid.cells`."""
+
+    def __init__(self, grid: Grid) -> None:
+        self.grid = grid
+        widths = Counter(map(len, grid.cells))
+        self.width = max(widths, key=lambda width: (width > 1, widths[width], width))
+        usual = [row for row in grid.cells if len(row) == self.width]
+        self.used = max(map(_filled, usual[:_ROWS_SAMPLED]))
+
+    def table(self, header: bool, starts_at_once: bool) -> list[int]:
+        """The places of the header, if there is one, and of the records."""
+        start = 0 if starts_at_once else self._start(header)
+        rest = range(start + 1, self._end(start))
+        return [start, *(place for place in rest if not self._is_comment(place))]
+
+    def _start(self, header: bool) -> int:
+        last = min(len(self.grid.cells) - 1, _MOST_ROWS)
+        for place in range(last if header else 0):
+            row = self.grid.cells[place]
+            in_table = len(row) == self.width and _filled(row) == self.used
+            in_table &= not self._gap_before(place + 1) and not _is_hashed(row)
+            # A title may have as many words as the table has columns.
+            if self._is_header(place) and (in_table or not self._is_header(place + 1)):
+                return place
+            if in_table and not self._is_comment(place):
+                break
+        return next((place for place in range(last) if not self._is_title(place, header)), last)
+
+    def _is_title(self, place: int, header: bool) -> bool:
+        row, after, *below = self.grid.cells[place : place + _ROWS_SAMPLED]
+        apart = self._gap_before(place + 1)
+        if self._is_note(place, apart) or (header and _filled(row) == 1 and self.used > 2):
+            return True
+        if _is_value(row[0]) or not (apart or _is_hashed(row)):
+            return False
+        if len(row) != self.width:
+            return True
+        # As wide as the table, it is a title only if it cannot be the first row.
+        if header:
+            return _record_votes(after, below) < 0
+        double_spaced = bool(below) and self._gap_before(place + 2)
+        return _is_hashed(row) or (not double_spaced and _record_votes(row, [after, *below]) < 0)
+
+    def _end(self, start: int) -> int:
+        """The place after the last record. A last row that was cut short is no footnote."""
+        end = len(self.grid.cells)
+        for place in range(end - 1, max(start + 1, end - _MOST_ROWS), -1):
+            row = self.grid.cells[place]
+            spaced = self.grid.source.separator == " "
+            odd_words = spaced and (len(row) != self.width or row[0].endswith(":"))
+            if _is_value(row[0]) or not (self._is_note(place, apart=True) or odd_words):
+                break
+            prose = " " in max(row, key=len) and self._is_note(place, apart=False)
+            if prose or self._gap_before(place) or self._is_comment(place):
+                end = place
+        return end
+
+    def _gap_before(self, place: int) -> bool:
+        return self.grid.rows[place] > self.grid.rows[place - 1] + 1
+
+    def _is_header(self, place: int) -> bool:
+        row, below = self.grid.cells[place], self.grid.cells[place + 1 : place + _ROWS_SAMPLED]
+        # An index column often has no name.
+        named = _filled(row) + (not row[0]) >= self.used
+        return named and not self._is_comment(place) and _is_plain_header(row, below)
+
+    def _is_comment(self, place: int) -> bool:
+        row = self.grid.cells[place]
+        return bool(_COMMENT.match(row[0])) and (
+            _filled(row) == 1 or (len(row) != self.width and _is_hashed(row))
+        )
+
+    def _is_note(self, place: int, apart: bool) -> bool:
+        """Whether a row is one piece of text, and unlike a record whose other cells are empty."""
+        row = self.grid.cells[place]
+        text = max(row, key=len)
+        if self._is_comment(place):
+            return True
+        if self.used == 1 or _filled(row) > 1 or _is_value(text) or is_missing_value(text):
+            return False
+        return apart or len(row) < self.width or (self.used > 2 and " " in text and text == row[0])
+
+
+def _is_hashed(row: Row) -> bool:
+    """It may be a comment, or a header as NumPy writes it."""
+    return row[0][:2].strip() == "#"
+
+
+def _filled(row: Row) -> int:
+    return len(row) - row.count("")
+
+
+def _is_value(cell: str) -> bool:
+    return is_number(cell) or is_date(cell)
+
+
+def _is_plain_header(row: Row, below: list[Row]) -> bool:
+    """Whether it is all text, with numbers or dates under some of it."""
+    return not any(map(_is_value, row)) and any(
+        not is_missing_value(cell) and _mostly_values(_under(place, below))
+        for place, cell in enumerate(row)
+    )
+
+
+def _record_votes(row: Row, below: list[Row]) -> int:
+    """Positive if its cells are like those under them, and negative if they look like names."""
+    has_values = any(map(_is_value, row))
+    if not below:
+        return int(has_values)
+    # A few exact copies are a header that joined files repeat.
+    if 4 * below.count(row) <= len(below):
+        below = [other for other in below if other != row]
+    votes = 0
+    for place, cell in enumerate(row):
+        cells = _under(place, below)
+        if not cells or is_missing_value(cell):
+            continue
+        labels = Counter(map(canonical, cells))
+        if _mostly_values(cells):
+            # A suppressed count such as <5 is neither a value nor a name.
+            votes += 1 if _is_value(cell) else -2 * any(map(str.isalpha, cell))
+        elif canonical(cell) in labels:
+            votes += 1
+        elif 2 * len(labels) <= len(cells) and not has_values:
+            votes -= 1
+    return votes
+
+
+def _has_counting_names(row: Row, below: list[Row]) -> bool:
+    """Whether its numbers are a run of years, or the 0, 1, 2, ... of an unnamed DataFrame."""
+    values = [cell for cell in row if _is_value(cell)]
+    if not values or not all(cell.isdecimal() and len(cell) <= 4 for cell in values):
+        return False
+    if any(int(after) != int(before) + 1 for before, after in pairwise(values)):
+        return False
+    if int(values[0]) >= 1900:
+        return len(values) >= 3
+    indexed = not row[0] and [other[0] for other in below[:3]] == ["0", "1", "2"]
+    return values[0] == "0" and (indexed or len(values) >= 5)
+
+
+def _under(place: int, below: list[Row]) -> list[str]:
+    cells = (row[place] for row in below[:_ROWS_SAMPLED] if place < len(row))
+    return [cell for cell in cells if not is_missing_value(cell)]
+
+
+def _mostly_values(cells: list[str]) -> bool:
+    return 2 * sum(map(_is_value, cells[:20])) > len(cells[:20])

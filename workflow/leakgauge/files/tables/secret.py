@@ -8,17 +8,16 @@ from typing import Literal
 import numpy as np
 
 from leakgauge.core import Array, LeakgaugeError
-from leakgauge.files.tables.cells import Cells, TextColumn
+from leakgauge.files.tables.cells import Cells, TextColumn, canonical
 from leakgauge.files.tables.columns import TypedColumn, read_labels
-from leakgauge.files.tables.labels import canonical
-from leakgauge.files.tables.numbers import (
+from leakgauge.files.tables.options import option
+from leakgauge.files.tables.values import (
     MARKS,
     is_number,
     number_text,
     parse_number,
     parse_numbers,
 )
-from leakgauge.files.tables.options import option
 
 _YES = {"1", "yes", "y", "true", "t", "positive", "pos", "+", "ja", "oui", "sí", "si"}
 _NO = {"0", "-1", "no", "n", "false", "f", "negative", "neg", "-", "nein", "non"}

@@ -14,7 +14,7 @@ _NAMES_SHOWN = 12
 class Source(Settings):
     """What was found out about a file, or given as an option."""
 
-    format: Literal["text", "xlsx", "parquet", "dataframe", "bundled"]
+    format: Literal["text", "xlsx", "xls", "ods", "parquet", "Stata", "SPSS", "SAS", "bundled"]
     gzip: bool = False
     encoding: str | None = None
     separator: str | None = None
@@ -23,7 +23,7 @@ class Source(Settings):
 
     def describe(self) -> str:
         separators = {mark: name for name, mark in SEPARATOR_NAMES.items()}
-        formats = {"parquet": "Parquet", "dataframe": "a DataFrame", "bundled": "a bundled table"}
+        formats = {"parquet": "Parquet", "bundled": "a bundled table"}
         facts = [formats.get(self.format, self.format)]
         if self.gzip:
             facts.append("gzip")
@@ -33,7 +33,7 @@ class Source(Settings):
             facts.append(f"{separators.get(self.separator, repr(self.separator))}-separated")
         if self.sheet:
             facts.append(f"sheet {self.sheet!r}")
-        if self.format in ("text", "xlsx"):
+        if self.encoding or self.sheet:
             facts.append(f"header in row {self.header_row}" if self.header_row else "no header")
         return ", ".join(facts)
 

@@ -1,34 +1,27 @@
 """Real tables: a user's own, and the bundled breast cancer table."""
 
-from __future__ import annotations
-
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Literal
 
 import numpy as np
-from pydantic import Field, ValidationError
+from pydantic import Field
 
-from leakgauge.core import Binary, Column, Data, LeakgaugeError, PublicColumns
+from leakgauge.core import Binary, Column, Data, PublicColumns
 from leakgauge.files.tables import (
     ColumnReading,
     Reading,
     Source,
     TableOptions,
     about,
-    frame_cells,
     read_cells,
 )
-from leakgauge.files.tables.files import refuse_options
 from leakgauge.methods.datasets.base import RealDataset
 from leakgauge.methods.datasets.encoding import encode
 from leakgauge.methods.datasets.records import build
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 
 class Table(RealDataset, TableOptions):
-    """A table in a text file, an xlsx workbook or a Parquet file."""
+    """A table in a file: text, a workbook, Parquet, Stata, SPSS or SAS."""
 
     kind: Literal["table"] = "table"
     path: Path = Field(description="The file, relative to the study file.")
@@ -37,18 +30,6 @@ class Table(RealDataset, TableOptions):
         table = read_cells(self.path, self)
         with about(self.path.name):
             return build(table, self)
-
-
-def read_frame(frame: pd.DataFrame, **options: Any) -> tuple[Data, Reading]:
-    """A DataFrame as a dataset, with the options of `Table`. Its rows are numbered from 1."""
-    try:
-        given = TableOptions(**options)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        raise LeakgaugeError(f"`{problem['loc'][0]}`: {problem['msg']}") from None
-    with about("the DataFrame"):
-        refuse_options(given, "a DataFrame", "sheet", "separator", "encoding", "first_row")
-        return build(frame_cells(frame, given), given)
 
 
 class BreastCancer(RealDataset):

@@ -4,13 +4,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leakgauge.core import Array, Binary, Column, Data, LeakgaugeError, PublicColumns
-from leakgauge.files.tables import Cells, ColumnReading, Reading, TableOptions, TextColumn, option
-from leakgauge.files.tables.columns import TypedColumn, read_column, read_labels
-from leakgauge.files.tables.identifiers import identify, repeats
-from leakgauge.files.tables.labels import is_missing
+from leakgauge.core import Array, Binary, Column, Data, LeakgaugeError, PublicColumns, Stream
+from leakgauge.files.tables import (
+    Cells,
+    ColumnReading,
+    Reading,
+    TableOptions,
+    TextColumn,
+    is_missing,
+    option,
+)
+from leakgauge.files.tables.columns import TypedColumn, identify, read_column, read_labels, repeats
+from leakgauge.files.tables.layout import total_rows
+from leakgauge.files.tables.options import row_ranges
 from leakgauge.files.tables.secret import read_secret
-from leakgauge.files.tables.selection import chosen_rows, sample_rows, total_rows
 from leakgauge.files.tables.summary import Role
 from leakgauge.methods.datasets.encoding import encode, is_constant
 
@@ -39,7 +46,7 @@ def build(table: Cells, options: TableOptions) -> tuple[Data, Reading]:
     warnings = list(table.warnings)
     in_file = len(table.rows)
     if options.rows:
-        chosen = np.flatnonzero(chosen_rows(table, options.rows))
+        chosen = np.flatnonzero(_chosen_rows(table, options.rows))
     else:
         in_file -= total_rows(table)
         chosen = np.arange(in_file)
@@ -51,7 +58,7 @@ def build(table: Cells, options: TableOptions) -> tuple[Data, Reading]:
         named.secret in named.categorical,
     )
     known = np.flatnonzero(~secret.column.missing())
-    sample = sample_rows(len(known), options.sample)
+    sample = _sample_rows(len(known), options.sample)
     bits = secret.bits[known[sample]]
     if bits.all() or not bits.any():
         raise LeakgaugeError(f"the secret is constant in the sample. Raise {option('sample')}.")
@@ -93,6 +100,30 @@ def build(table: Cells, options: TableOptions) -> tuple[Data, Reading]:
         columns=tuple(outcome.reading for outcome in outcomes),
         warnings=(*warnings, *(warning for outcome in outcomes for warning in outcome.warnings)),
     )
+
+
+def _chosen_rows(table: Cells, rows: str) -> Array:
+    """A mask of the records in the file's rows `rows`."""
+    chosen = np.zeros(len(table.rows), bool)
+    first, last = table.rows[0], table.rows[-1]
+    for low, high in row_ranges(rows):
+        start, end = np.searchsorted(table.rows, (low, high + 1))
+        # A range that takes in the header was counted in records, and so is off by one.
+        if low < first or high > last or start == end:
+            raise LeakgaugeError(
+                f"{option('rows')} names {f'row {low}' if low == high else f'rows {low}-{high}'}, "
+                f"but not all of that is records. They lie in rows {first}-{last}, as numbered "
+                f"in the file."
+            )
+        chosen[start:end] = True
+    return chosen
+
+
+def _sample_rows(count: int, size: int | None) -> Array:
+    """Places in order. They depend on the two counts alone, and a larger sample holds a smaller."""
+    if size is None or size >= count:
+        return np.arange(count)
+    return np.sort(Stream.of("sample of a table").generator().permutation(count)[:size])
 
 
 def _find_columns(table: Cells, options: TableOptions) -> _Named:

@@ -1,6 +1,11 @@
-"""Text as a grid of cells: its separator and its quotes."""
+"""A text file as a grid of cells: its encoding, its separator and its quotes.
 
+`csv.reader` splits the cells. Unlike `pandas.read_csv`, it tells on which line a record starts.
+"""
+
+import codecs
 import csv
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -9,13 +14,13 @@ from itertools import islice
 from typing import Any
 
 from leakgauge.core import LeakgaugeError
-from leakgauge.files.tables.cells import Grid
-from leakgauge.files.tables.decoding import GUESSED, decode
-from leakgauge.files.tables.labels import clean_cell
-from leakgauge.files.tables.numbers import is_number, parse_number
+from leakgauge.files.tables.cells import Grid, clean_cell
 from leakgauge.files.tables.options import FileOptions, option
 from leakgauge.files.tables.summary import Source
+from leakgauge.files.tables.values import is_number, parse_number
 
+_WIDE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+_GUESSED = "cp1252"
 _SEPARATORS = ",;\t| "
 _LINES_SAMPLED = 200
 _NO_SEPARATOR = "\x1f"
@@ -23,7 +28,7 @@ _NO_SEPARATOR = "\x1f"
 
 
 def read_text(content: bytes, options: FileOptions) -> Grid:
-    text, encoding = decode(content, options.encoding)
+    text, encoding = _decode(content, options.encoding)
     lines = text.split("\n")
     separator = options.separator
     if declared := re.fullmatch(r'"?sep=(.)"?[,;\s]*', lines[0], re.IGNORECASE):
@@ -32,7 +37,7 @@ def read_text(content: bytes, options: FileOptions) -> Grid:
     lines[:above] = [""] * above
     separator = separator or _find_separator(lines, options)
     grid = Grid(Source(format="text", encoding=encoding, separator=separator), lines=lines)
-    if encoding == GUESSED and not options.encoding:
+    if encoding == _GUESSED and not options.encoding:
         grid.warnings.append(
             f"The file is not UTF-8 and was read as Windows-1252. If names look wrong, set "
             f"{option('encoding')}."
@@ -44,6 +49,62 @@ def read_text(content: bytes, options: FileOptions) -> Grid:
             grid.cells.append(cells)
             grid.rows.append(row)
     return grid
+
+
+def align_header(grid: Grid) -> None:
+    """R's write.table gives its row numbers no name, and NumPy's savetxt adds a # to the names."""
+    header, first = grid.cells[:2]
+    header_line, first_line = (grid.lines[row - 1] for row in grid.rows[:2])
+    if 1 < len(header) == len(first) - 1 and header_line[0] == '"' and first_line[:3] == '"1"':
+        header.insert(0, "")
+    elif header[0] == "#" and len(header) == len(first) + 1 and all(map(is_number, first)):
+        del header[0]
+
+
+def _decode(content: bytes, encoding: str | None) -> tuple[str, str]:
+    """The text, with plain line ends and no byte-order mark, and its encoding."""
+    if known := encoding or _find_unicode(content):
+        try:
+            text = content.decode(known)
+        except UnicodeError:
+            raise LeakgaugeError(f"it is not {known} text. Set {option('encoding')}.") from None
+    else:
+        # Line by line, since rows are often added to a UTF-8 file by another program.
+        text = "".join(map(_decode_line, content.splitlines(keepends=True)))
+    text = text.removeprefix("\ufeff").removeprefix("ï»¿").rstrip("\x1a\0")
+    if len(re.findall(r"[\x00-\x08\x0e-\x19]", text[:2000])) > 10:
+        raise LeakgaugeError(
+            f"it is not a text table, nor in another known format. Save it as CSV or, if it is "
+            f"text, set {option('encoding')}."
+        )
+    text = re.sub(r"\r\r\n|\r\n?", "\n", text)
+    if "\0" in text:
+        row = text.count("\n", 0, text.index("\0")) + 1
+        raise LeakgaugeError(
+            f"row {row} has a NUL character, so the file may be damaged. Remove it, or set "
+            f"{option('encoding')}."
+        )
+    return text, known or _GUESSED
+
+
+def _find_unicode(content: bytes) -> str | None:
+    from charset_normalizer import from_bytes
+
+    # Offered every encoding at once, it takes some short UTF-8 tables for UTF-16 or cp1252.
+    start = content[:2000].rstrip(b"\0")
+    wide = start.startswith((b"\xff\xfe", b"\xfe\xff")) or 8 * start.count(0) > len(start)
+    # Its limit on disorder is meant for prose, which has far less punctuation than a table.
+    found = from_bytes(
+        content, cp_isolation=_WIDE if wide else ["utf_8"], threshold=math.inf
+    ).best()
+    return None if found is None else codecs.lookup(found.encoding).name
+
+
+def _decode_line(line: bytes) -> str:
+    try:
+        return line.decode("utf-8")
+    except UnicodeError:
+        return line.decode(_GUESSED, errors="backslashreplace")
 
 
 def _reader(lines: Iterable[str], separator: str, **dialect: Any) -> Any:
@@ -75,7 +136,7 @@ def _strict_records(
     try:
         for record in reader:
             spanned = lines[row - 1 : reader.line_num]
-            # Lines that are each a whole row were joined by two stray quotes.
+            # Lines that are each a whole row may have been joined by two stray quotes.
             whole = (line.count(separator) == len(record) - 1 > 0 for line in spanned)
             if len(spanned) > 1 and all(whole):
                 raise csv.Error
@@ -143,13 +204,3 @@ def _score(sample: list[str], separator: str) -> float:
     others = re.compile(f'["{_SEPARATORS.replace(separator, "").strip(" ")}]')
     whole = sum(not others.search(cell) or is_number(cell) for cell in cells)
     return count / len(widths) * (whole + 1) / (len(cells) + 1)
-
-
-def align_header(grid: Grid) -> None:
-    """R's write.table gives its row numbers no name, and NumPy's savetxt adds a # to the names."""
-    header, first = grid.cells[:2]
-    header_line, first_line = (grid.lines[row - 1] for row in grid.rows[:2])
-    if 1 < len(header) == len(first) - 1 and header_line[0] == '"' and first_line[:3] == '"1"':
-        header.insert(0, "")
-    elif header[0] == "#" and len(header) == len(first) + 1 and all(map(is_number, first)):
-        del header[0]

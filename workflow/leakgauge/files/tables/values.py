@@ -1,14 +1,18 @@
-"""Numbers as people print them: 1,234.5 or 1.234,5 or (12) or 5% or $3."""
+"""Numbers and dates as people print them: 1,234.5 or 1.234,5 or (12) or 5% or 15 Jan 24.
+
+A date is a count of days, as in spreadsheets: 2024-01-15 at noon is 45306.5.
+"""
 
 import math
 import re
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 from leakgauge.core import Array, LeakgaugeError
-from leakgauge.files.tables.cells import Cells, TextColumn
-from leakgauge.files.tables.labels import canonical, is_missing_value
+from leakgauge.files.tables.cells import Cells, TextColumn, canonical, is_missing_value
 from leakgauge.files.tables.options import option
 
 Mark = Literal[".", ","]
@@ -17,6 +21,29 @@ MARKS: tuple[Mark, Mark] = (".", ",")
 _PLAIN = re.compile(r"-?[0-9]+(?:\.([0-9]+))?(?:[eE]([+-]?[0-9]{1,3}))?")
 _INFINITY = re.compile(r"[+-]?(?:inf|infinity|∞|1\.#inf)")
 _CURRENCY = r"(?:us|r)?\$|[€£¥₹₩₽]|usd|eur|gbp|chf"
+
+FIRST_SHORT_YEAR = 1940
+"""A year of two digits falls in the century that starts here."""
+
+DAY_ZERO = "1899-12-30"
+_ORDERS = ("dmy", "mdy", "ymd")
+_MONTH_NAMES = (
+    "january february march april may june july august september october november december"
+)
+_MONTHS = {
+    name[:letters]: number
+    for number, name in enumerate(_MONTH_NAMES.split(), 1)
+    for letters in (3, 4, None)
+}
+_WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
+_TIME = re.compile(
+    r"(?:^|t|,? |,? at )(?P<clock>(?:[01]?\d|2[0-4])(?::[0-5]\d){1,2}(?:[.,]\d{1,6})?)\d{0,3}"
+    r" ?(?P<half>[ap]\.?m\.?)? ?(?:z|utc|gmt)?(?P<zone>[+-]\d\d:?(?:\d\d)?)?$"
+)
+_DIGITS = re.compile(r"(\d{4}|\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d?)\.?")
+_COMPACT = re.compile(r"((?:19|20)\d\d)(\d\d)(\d\d)")
+_PART = r"([a-z]{3,9}|\d{1,4})(?:st|nd|rd|th)?"
+_WORDS = re.compile(rf"{_PART}[-/., ]*?(?:[-/., ]|(?=[a-z])){_PART}(?:[-/., ]+|(?<=[a-z])){_PART}")
 
 
 class Number(NamedTuple):
@@ -61,7 +88,7 @@ def is_number(text: str) -> bool:
 
 def parse_numbers(table: Cells, column: TextColumn) -> Numbers:
     """A column of `table`, or a part of one, in which each cell is a finite number or missing."""
-    decimal = table.options.decimal or _find_decimal(table, column)
+    decimal = find_decimal(table, column)
     numbers = {}
     for cell in column.counts:
         number = parse_number(cell, "." if cell in column.stored else decimal)
@@ -114,7 +141,10 @@ def _evidence(column: TextColumn) -> dict[Mark | None, str]:
     return found
 
 
-def _find_decimal(table: Cells, column: TextColumn) -> Mark:
+def find_decimal(table: Cells, column: TextColumn) -> Mark:
+    """The decimal mark that is given, or else shown by the column or by the rest of its table."""
+    if table.options.decimal:
+        return table.options.decimal
     found = _evidence(column)
     if "." in found and "," in found:
         raise LeakgaugeError(
@@ -150,3 +180,91 @@ def _check_units(column: TextColumn, numbers: dict[str, Number]) -> None:
     if len(units) > 1:
         first, second, *_ = (column.where(cell) for cell in units.values())
         raise LeakgaugeError(f"{first} and {second} have different units. Use one in a column.")
+
+
+def is_date(text: str) -> bool:
+    """Whether it is written as a date or a time, in any order of day, month and year."""
+    return bool(_spellings(text))
+
+
+def has_short_year(text: str) -> bool:
+    day = _TIME.sub("", canonical(text))
+    return bool(day) and not re.search(r"\d{4}", day)
+
+
+def parse_dates(table: Cells, column: TextColumn) -> Array:
+    """A column of `table` in which each cell is a date or missing (NaN)."""
+    cells, given = column.present, table.options.date_order
+    days = {order: _days(cells, order) for order in ([given] if given else _ORDERS)}
+    orders = [order for order in days if not np.isnan(days[order]).any()]
+    if not orders:
+        misfit = cells[max(int(np.isnan(own).argmax()) for own in days.values())]
+        raise LeakgaugeError(
+            f"{column.where(misfit)} is not a date in the order of day, month and year that "
+            f"the column has. Correct the cell, or set {option('date_order')}."
+        )
+    # Nearly every date with a short year also reads year first, which few people write.
+    orders = [order for order in orders if order != "ymd"] or orders
+    if (unclear := days[orders[0]] != days[orders[-1]]).any():
+        dated = [other.present for other in table.columns if all(map(is_date, other.present))]
+        orders = [o for o in orders if all(o in _spellings(c) for own in dated for c in own)]
+        if len(orders) != 1:
+            raise LeakgaugeError(
+                f"{column.where(cells[unclear.argmax()])} is ambiguous: the day or the month may "
+                f"come first. Set {option('date_order')} to dmy or mdy."
+            )
+    return column.spread(dict(zip(cells, days[orders[0]].tolist(), strict=True)))
+
+
+def _days(cells: list[str], order: str) -> Array:
+    """Each cell as days in UTC, or NaN if it is no date in this order."""
+    import pandas as pd
+
+    texts = pd.Series([_spellings(cell).get(order) for cell in cells], dtype="string")
+    # ISO 8601 ends a day at 24:00, which pandas does not take.
+    late = texts.str.contains(" 24:", na=False).to_numpy(bool)
+    times = pd.to_datetime(
+        texts.str.replace(" 24:", " 00:"), format="mixed", utc=True, errors="coerce"
+    )
+    return ((times - pd.Timestamp(DAY_ZERO, tz="UTC")) / np.timedelta64(1, "D")).to_numpy() + late
+
+
+@lru_cache(1 << 16)
+def _spellings(text: str) -> dict[str, str]:
+    """The cell as "year-month-day time", under each order in which it may be a date.
+
+    Left to itself, pandas swaps day and month cell by cell, and moves short years with the clock.
+    """
+    if len(text) > 60:
+        return {}
+    text, time = _WEEKDAY.sub("", canonical(text)), ""
+    if ":" in text and (found := _TIME.search(text)):
+        text, time = text[: found.start()], found.expand(r" \g<clock>\g<half>\g<zone>")
+        if not text:
+            return dict.fromkeys(_ORDERS, DAY_ZERO + time)
+    spellings = {}
+    for order, (year, month, day) in _parts(text).items():
+        if len(year) in (2, 4) and 1 <= int(month) <= 12 and 1 <= int(day) <= 31:
+            short = FIRST_SHORT_YEAR + (int(year) - FIRST_SHORT_YEAR) % 100
+            spellings[order] = f"{year if len(year) == 4 else short}-{month:0>2}-{day:0>2}{time}"
+    return spellings
+
+
+def _parts(text: str) -> dict[str, tuple[str, str, str]]:
+    """The year, month and day under each order."""
+    if match := _COMPACT.fullmatch(text):
+        return dict.fromkeys(_ORDERS, (match[1], match[2], match[3]))
+    if match := _DIGITS.fullmatch(text):
+        a, b, c = match.group(1, 3, 4)
+        if len(a) == 4:
+            return dict.fromkeys(_ORDERS, (a, b, c))
+        return {"dmy": (c, b, a), "mdy": (c, a, b), "ymd": (a, b, c)}
+    if match := _WORDS.fullmatch(text):
+        names = [part for part in match.groups() if part in _MONTHS]
+        digits = [part for part in match.groups() if part.isdecimal()]
+        if len(names) == 1 and len(digits) == 2:
+            month = str(_MONTHS[names[0]])
+            day, year = sorted(digits, key=lambda part: len(part) == 4)
+            short = {"ymd": (day, month, year)} if len(year) < 4 else {}
+            return dict.fromkeys(_ORDERS, (year, month, day)) | short
+    return {}
