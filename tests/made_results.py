@@ -6,7 +6,7 @@ from leakgauge.pipeline.jobs.parquet import Results
 from leakgauge.pipeline.tables import schema
 
 READING = {
-    "source": {"format": "dataframe"},
+    "source": {"format": "parquet"},
     "rows_in_file": 300,
     "rows_used": 300,
     "sampled": False,

@@ -2,8 +2,10 @@
 
 import pytest
 
+from leakgauge.pipeline.jobs.parquet import Results
 from leakgauge.reports.verdict import Verdict, judge
 from made_results import READING, cell, results_of
+from studies import tables_of
 
 RARE = {"majority": 0.98, "imputation": 0.98, "n": 5000}
 FAILED = {"attack": "least_squares", "accuracy": None, "failed": 1, "status": "not_converged"}
@@ -123,3 +125,29 @@ def test_it_never_says_safe_and_always_states_its_limits(planned):
     assert "safe" not in text.lower()
     for words in ("proves nothing", "not membership", "An ID repeats", "a random sample"):
         assert words in text
+
+
+def test_a_dropped_column_whose_values_repeat_cannot_lead_to_a_plain_pass():
+    area = {"name": "area", "type": None, "role": "id_like", "missing": 0}
+    verdict = judge(results_of([cell()], reading=READING | {"columns": [area]}))
+    assert verdict.status == "not_shown_broken"
+    assert verdict.findings[0].assumptions == ("Columns left out: area (ID-like).",)
+    for role, expected in (("id_like", "inconclusive"), ("ignored", "not_shown_broken")):
+        reading = READING | {"columns": [area | {"role": role, "repeats": True}]}
+        assert status_of(cell(), reading=reading) == expected
+        assert status_of(cell(accuracy=1.0), reading=reading) == "broken"
+
+
+@pytest.mark.parametrize(("delta", "stated"), [(0.5, False), (0.01, False), (0.001, True)])
+def test_there_is_no_guarantee_unless_delta_is_well_below_one_in_n(tmp_path, delta, stated):
+    study = f"""
+    verdict: {{planned: t}}
+    trials:
+      t:
+        dataset: {{kind: gaussian, n: 50, d: 30}}
+        release: {{kind: kernel_ridge, kernel: {{kind: gaussian, a: 1}}}}
+        noise: {{kind: gaussian, epsilon: 1, delta: {delta}}}
+        draws: 2
+    """
+    assert tables_of(tmp_path, study)["summary"]["epsilon"].notna().all() == stated
+    assert ("is not well below 1/n" in str(judge(Results.load(tmp_path)))) != stated

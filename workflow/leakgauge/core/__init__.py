@@ -2,7 +2,7 @@
 
 from leakgauge.core.arrays import Array
 from leakgauge.core.data import Column, ColumnShape, Data, PublicColumns, Shape
-from leakgauge.core.errors import LeakgaugeError, suggest
+from leakgauge.core.errors import LeakgaugeError, listed, suggest
 from leakgauge.core.estimate import Estimate, Status
 from leakgauge.core.evidence import Evidence
 from leakgauge.core.inverse import InverseMatrix
@@ -48,6 +48,7 @@ __all__ = [
     "column",
     "decompose",
     "digest",
+    "listed",
     "load_variants",
     "pile",
     "prevalence_of",

@@ -1,7 +1,7 @@
-"""The error that users are meant to read."""
+"""The error that users are meant to read, and the wording that messages share."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 class LeakgaugeError(Exception):
@@ -16,3 +16,9 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     if nearest:
         return f"Did you mean {nearest[0]!r}?"
     return f"Choose from: {', '.join(known)}." if known else "Remove it."
+
+
+def listed(names: Sequence[str], most: int = 12) -> str:
+    """The first few names, and how many more there are."""
+    more = len(names) - most
+    return ", ".join(names[:most]) + (f" and {more:,} more" if more > 0 else "")

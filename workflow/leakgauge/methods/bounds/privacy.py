@@ -46,6 +46,16 @@ class Guarantee:
         return largest * math.exp(brentq(excess, -10, 25, xtol=1e-13))
 
 
+def largest_delta(records: int) -> float:
+    """The largest δ that means anything: at δ, a mechanism may publish δn secrets as they are."""
+    return 0.1 / records
+
+
+def usual_delta(records: int) -> float:
+    """1e-5, or the power of ten that so many records need."""
+    return min(1e-5, 10.0 ** math.floor(math.log10(largest_delta(records)) + 1e-9))
+
+
 def gaussian_epsilon(mu: float, delta: float) -> float:
     """Solve δ = Φ(μ/2 − ε/μ) − e^ε Φ(−μ/2 − ε/μ), the exact profile of Gaussian noise."""
     from scipy.optimize import brentq

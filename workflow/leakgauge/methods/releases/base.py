@@ -61,6 +61,10 @@ class Release(Part):
         """What a user should know before running it."""
         return []
 
+    def assumptions(self, shape: Shape) -> list[str]:
+        """What it chose for this table, such as bins and levels, for the verdict to state."""
+        return []
+
     def spectrum_size(self, shape: Shape) -> Size:
         """The size of the matrix that `singular_range` builds."""
         return self.size(shape)

@@ -63,6 +63,9 @@ class Joint(Release):
     def notes(self) -> list[str]:
         return [note for part in self.parts.values() for note in part.release.notes()]
 
+    def assumptions(self, shape: Shape) -> list[str]:
+        return [line for part in self.parts.values() for line in part.release.assumptions(shape)]
+
     def check_noise(self, noise: Noise) -> None:
         if type(noise) not in {
             NoNoise,

@@ -20,6 +20,7 @@ from leakgauge.core import (
     Shape,
     Size,
     Stream,
+    listed,
     pile,
 )
 from leakgauge.methods.noise import Noise
@@ -29,6 +30,8 @@ from leakgauge.methods.releases.query import Query
 
 # Past this many tables, planning bounds the cells by the records and does not walk the sets.
 WALKED_SETS = 20_000
+# So many that each value keeps a cell of its own.
+NO_BINS = 10**6
 
 
 class Marginals(Release):
@@ -42,7 +45,7 @@ class Marginals(Release):
         (), description="The public columns of each table, in place of `k`."
     )
     cells: Literal["positive", "both"] = Field("positive", description="Secret levels counted.")
-    bins: int = Field(5, ge=2, le=10**6, description="Quantile bins of a numeric column.")
+    bins: int = Field(5, ge=2, le=NO_BINS, description="Quantile bins of a numeric column.")
     suppress_below: int | None = Field(None, ge=1, description="Withhold smaller true counts.")
 
     @model_validator(mode="after")
@@ -65,6 +68,22 @@ class Marginals(Release):
                 "release.suppress_below: suppression looks at the true counts, so it cannot go with"
                 " `epsilon` or with noise on the secret. Remove `suppress_below`."
             )
+
+    def assumptions(self, shape: Shape) -> list[str]:
+        columns = shape.columns or ()
+        if columns and not self.k:
+            used = {place for chosen in self._sets([c.name for c in columns]) for place in chosen}
+            columns = tuple(columns[place] for place in sorted(used))
+        binned = [c for c in columns if c.numeric and c.distinct > self.bins]
+        groups = {
+            f"Cut into {self.bins} bins of equal size (set `bins` if yours are finer)": binned,
+            "Counted at each of their levels": [c for c in columns if c not in binned],
+        }
+        return [
+            f"{title}: {listed([f'{c.name} ({c.distinct:,} values)' for c in own])}."
+            for title, own in groups.items()
+            if own
+        ]
 
     def size(self, shape: Shape) -> Size:
         if shape.columns is None and not shape.binary:

@@ -8,7 +8,7 @@ import numpy as np
 from leakgauge.core import Array, Status, prevalence_of
 from leakgauge.methods.bounds.ceiling import ceiling
 from leakgauge.methods.bounds.kernel_paper import hamming_bound
-from leakgauge.methods.bounds.privacy import Guarantee
+from leakgauge.methods.bounds.privacy import Guarantee, largest_delta
 from leakgauge.methods.datasets import Dataset, RealDataset
 from leakgauge.methods.noise import DEFAULT_DELTA, Noise
 from leakgauge.methods.releases import Channel, Mechanism, Release
@@ -115,7 +115,7 @@ class Assessor:
         row = {}
         if guarantee.gaussian and guarantee.mu is not None:
             row["ceiling"] = ceiling(guarantee.mu / max(scale, 1e-150), prevalence)
-        if scale > 0:
+        if scale > 0 and (guarantee.mu is None or self._delta <= largest_delta(len(guarantee.mu))):
             row["epsilon"] = guarantee.epsilon(scale, self._delta)
             row["delta"] = 0.0 if guarantee.mu is None else self._delta
         return row

@@ -61,6 +61,8 @@ class Finding(Settings):
     protections: tuple[Protection, ...]
     better_buy: str | None
     """The noise among `protections` that costs least. None if there is no clear one."""
+    assumptions: tuple[str, ...] = ()
+    """The bins, levels and units that were taken, and the columns that were left out."""
     lines: tuple[str, ...] = ()
 
 

@@ -3,12 +3,21 @@
 from collections.abc import Sequence
 from typing import Any
 
+from leakgauge.methods.bounds.privacy import largest_delta, usual_delta
 from leakgauge.pipeline.jobs.parquet import Results
+from leakgauge.reports.verdict import remedies
 from leakgauge.reports.verdict.cells import Cell, Row, cells_of, grouped, release_key, rows_of
 from leakgauge.reports.verdict.findings import Finding, Verdict
-from leakgauge.reports.verdict.overview import overview
 from leakgauge.reports.verdict.planned import STATUS_WORDS, Context, finding_on
 from leakgauge.reports.verdict.rules import Rule
+from leakgauge.reports.verdict.words import (
+    dataset_words,
+    kernel_words,
+    noise_words,
+    number,
+    release_words,
+    share,
+)
 
 LIMITS = (
     "An attack that fails proves nothing: a stronger one may succeed. Only a guarantee binds all.",
@@ -17,6 +26,9 @@ LIMITS = (
     "The noise here is seeded, for study. Draw the noise that you publish from a secure source.",
 )
 ONLY_EXAMPLES = "These are only examples. To audit yours, name it with --release or --released."
+SHOWN = 4
+"""Curves in the overview of each experiment. The tables hold the rest."""
+MOST_LINES = 40
 
 
 def judge(results: Results) -> Verdict:
@@ -31,12 +43,12 @@ def judge(results: Results) -> Verdict:
         return Verdict(
             status=None,
             headline=headline,
-            lines=tuple(overview(results, cells, thresholds)),
+            lines=tuple(_overview(results, cells, thresholds)),
             warnings=warnings,
             limits=LIMITS if cells else (),
         )
     rule = Rule(asked["fail_above"], asked["max_exposed"])
-    findings = _findings(cells, thresholds, asked["planned"], rule, results.provenance["readings"])
+    findings = _findings(cells, thresholds, asked["planned"], rule, results.provenance)
     return Verdict(
         status=findings[0].status,
         headline=_headline(findings, asked["examples"]),
@@ -55,7 +67,7 @@ def _findings(
     thresholds: Sequence[Row],
     planned: Sequence[str],
     rule: Rule,
-    readings: dict[str, Any],
+    provenance: dict[str, Any],
 ) -> list[Finding]:
     others = [cell for cell in cells if cell.rows[0]["experiment"] not in planned]
     same = grouped(others, lambda cell: release_key(cell.rows[0]))
@@ -64,11 +76,14 @@ def _findings(
     for cell in cells:
         row = cell.rows[0]
         if row["experiment"] in planned:
+            readings = provenance["readings"].get(row["experiment"], [])
             context = Context(
                 same.get(release_key(row), []),
                 same.get(release_key(row, "release_suppress_below"), []),
                 curves.get(release_key(row), []),
-                _ones_are_rarer(row, readings.get(row["experiment"], [])),
+                _ones_are_rarer(row, readings),
+                [column for reading in readings for column in reading["columns"]],
+                provenance.get("assumptions", {}).get(row["experiment"], []),
             )
             findings.append(finding_on(cell, rule, context))
     return sorted(findings, key=lambda one: list(STATUS_WORDS).index(one.status))
@@ -104,6 +119,12 @@ def _warnings(results: Results, cells: Sequence[Cell]) -> list[str]:
                 f" the whole table of {reading['rows_in_file']:,}."
             )
         warnings += reading["warnings"]
+    for row in (cell.rows[0] for cell in cells):
+        if row.get("noise_delta", 0) > largest_delta(row["n"]):
+            warnings.append(
+                f"δ = {row['noise_delta']:g} is not well below 1/n for {row['n']:,} records, so no"
+                f" ε is stated. Set `delta` to {usual_delta(row['n']):g} or less."
+            )
     if failed := sum(bool(cell.failed) for cell in cells):
         warnings.append(
             f"An attack failed in {failed:,} of {len(cells):,} cells, so the noise shown to be too"
@@ -114,3 +135,57 @@ def _warnings(results: Results, cells: Sequence[Cell]) -> list[str]:
     # Each note starts with its experiment, and several may share it.
     notes = (note.partition(": ")[2] for note in results.provenance["notes"])
     return list(dict.fromkeys([*warnings, *notes]))
+
+
+def _overview(results: Results, cells: Sequence[Cell], thresholds: Sequence[Row]) -> list[str]:
+    """A few lines on a study that names no planned release."""
+    lines = []
+    curves = grouped(thresholds, lambda row: row["experiment"])
+    for name, own in grouped(cells, lambda cell: cell.rows[0]["experiment"]).items():
+        lines += [f"{name}: {line}" for line in _trials_lines(own, curves.get(name, []))]
+    for name, table in results.spectra.groupby("experiment", sort=False):
+        largest = table[table["n"] == table["n"].max()]
+        series = largest.groupby(["series", "d"], sort=False)
+        for _, part in list(series)[:SHOWN]:
+            (row,) = rows_of(part.head(1))
+            subject = release_words(row) if "release" in row else kernel_words(row)
+            norm = part["spectral_norm"].dropna()
+            found = f"has a mean spectral norm of {number(norm.mean())}" if len(norm) else "failed"
+            lines.append(f"{name}: {subject} on {dataset_words(row)} {found}.")
+    if len(lines) > MOST_LINES:
+        lines[MOST_LINES:] = [f"The tables hold what {len(lines) - MOST_LINES:,} more lines would."]
+    return lines
+
+
+def _trials_lines(cells: Sequence[Cell], thresholds: Sequence[Row]) -> list[str]:
+    releases = grouped(cells, lambda cell: release_key(cell.rows[0]))
+    curves = grouped(thresholds, release_key)
+    lines = []
+    for key, own in list(releases.items())[:SHOWN]:
+        first = own[0].rows[0]
+        by_noise = grouped(own, lambda cell: cell.rows[0]["noise"])
+        found = [_curve_words(row, by_noise[row["noise"]]) for row in curves.get(key, [])[:SHOWN]]
+        if max(first["majority"], first.get("imputation", 0)) >= first["target"]:
+            found.append(f"A baseline reaches {share(first['target'])} with no release.")
+        lines.append(f"{release_words(first)} on {dataset_words(first)}. {' '.join(found)}")
+        lines += remedies.protection_lines(remedies.protections(own), own)
+    if len(releases) > SHOWN:
+        lines.append(f"{len(releases) - SHOWN:,} more settings are in the table `thresholds`.")
+    return lines
+
+
+def _curve_words(row: Row, cells: Sequence[Cell]) -> str:
+    target, noise = share(row["target"]), noise_words(row["noise"])
+    if "threshold" in row:
+        words = f"{target} is rebuilt with {noise_words(row['noise'], row['threshold'])}"
+    elif known := [cell.best for cell in cells if "accuracy" in cell.best]:
+        best = max(known, key=lambda one: one["accuracy"])
+        noise = noise_words(row["noise"], best.get("noise_scale"))
+        words = f"The best result is {share(best['accuracy'])} rebuilt, with {noise}"
+    else:
+        return f"Every attack failed with {noise}, which proves nothing."
+    if "ceiling_threshold" in row and cells[0].rows[0]["ceiling_holds"]:
+        words += f"; past {number(row['ceiling_threshold'])} no attack can reach {target}"
+    if row["status"] == "attack_failed":
+        words += " (an attack failed, so the true figure may be worse)"
+    return f"{words}."

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from leakgauge.core import listed
 from leakgauge.reports.verdict import remedies
 from leakgauge.reports.verdict.cells import Cell, Row
 from leakgauge.reports.verdict.findings import Finding
@@ -20,6 +21,8 @@ STATUS_WORDS = {
     "inconclusive": "INCONCLUSIVE",
     "not_shown_broken": "NOT SHOWN BROKEN",
 }
+UNASKED = {"id_like": "ID-like", "free_text": "free text"}
+LEFT_OUT = UNASKED | {"ignored": "as asked", "constant": "constant"}
 
 
 @dataclass(frozen=True)
@@ -31,11 +34,17 @@ class Context:
     """The same, but with every count published, which a guarantee needs."""
     thresholds: Sequence[Row]
     ones_are_rarer: bool
+    columns: Sequence[Row]
+    """How each column of its table was read."""
+    assumptions: Sequence[str]
 
 
 def finding_on(cell: Cell, rule: Rule, context: Context) -> Finding:
     best, exposing, rarer = cell.best, cell.exposing, context.ones_are_rarer
     status, reason = rule.apply(cell, rarer)
+    if status == "not_shown_broken" and (doubt := _dropped_groups(context.columns)):
+        status, reason = "inconclusive", doubt
+    assumptions = (*context.assumptions, *_left_out(context.columns))
     options = remedies.protections(context.unsuppressed, best.get("noise_epsilon"))
     breakages = remedies.breakages(
         context.cells, context.thresholds, lambda other: rule.apply(other, rarer)[0] == "broken"
@@ -51,6 +60,7 @@ def finding_on(cell: Cell, rule: Rule, context: Context) -> Finding:
     if options and "release_suppress_below" in best:
         lines.append("A guarantee needs every count to be published, with noise:")
     lines += remedies.protection_lines(options, [cell, *context.unsuppressed])
+    lines += assumptions
     return Finding(
         experiment=best["experiment"],
         release=best["release"],
@@ -73,8 +83,25 @@ def finding_on(cell: Cell, rule: Rule, context: Context) -> Finding:
         breakages=tuple(breakages),
         protections=tuple(options),
         better_buy=remedies.better_buy(options),
+        assumptions=assumptions,
         lines=tuple(lines),
     )
+
+
+def _dropped_groups(columns: Sequence[Row]) -> str | None:
+    """A column that looks like an ID, and yet repeats, may be the very one that tables are by."""
+    names = [repr(c["name"]) for c in columns if c.get("repeats") and c["role"] in UNASKED]
+    if not names:
+        return None
+    return (
+        f"{listed(names)} looked like an ID or free text and was left out, but its values repeat."
+        " Keep it with --public, or confirm with --ignore"
+    )
+
+
+def _left_out(columns: Sequence[Row]) -> list[str]:
+    names = [f"{c['name']} ({LEFT_OUT[c['role']]})" for c in columns if c["role"] in LEFT_OUT]
+    return [f"Columns left out: {listed(list(dict.fromkeys(names)))}."] if names else []
 
 
 def _exposure_lines(row: Row, ones_are_rarer: bool) -> list[str]:

@@ -2,6 +2,7 @@
 
 from pathlib import PurePath
 
+from leakgauge.methods.releases.marginals import NO_BINS
 from leakgauge.reports.verdict.cells import Row, settings
 
 RELEASES = {
@@ -20,7 +21,7 @@ NOISES = {
     "randomized_response": ("randomized response", "with flip probability"),
 }
 # Settings at these values would only lengthen a name.
-USUAL = {"cells": "positive", "bins": 5, "penalty": 0}
+USUAL = {"cells": ("positive",), "bins": (5, NO_BINS), "penalty": (0,)}
 UNSAID = ("path", "secret", "positive")
 
 
@@ -70,7 +71,13 @@ def _details(columns: Row, kind: str) -> str:
     details = []
     for column, value in columns.items():
         key = column.removeprefix("release_").removeprefix("kernel_")
-        if column == kind or key in UNSAID or value is False or USUAL.get(key) == value:
+        if (
+            column == kind
+            or key in UNSAID
+            or value is False
+            or USUAL.get(key) == value
+            or (key, value) == ("bins", NO_BINS)
+        ):
             continue
         if column == "kernel":
             details.append(f"{value} kernel")
