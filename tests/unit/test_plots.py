@@ -251,7 +251,8 @@ def test_a_users_text_stays_text():
 
 
 def test_an_axis_is_logarithmic_only_over_decades():
-    (wide,), (narrow,) = (draw(chart(trials(scales=s))).axes for s in ([0, 0.01, 100], [1, 2, 3]))
+    charts = (chart(trials(scales=s), y="ceiling") for s in ([0, 0.01, 100], [1, 2, 3]))
+    (wide,), (narrow,) = (draw(one).axes for one in charts)
     assert (wide.get_xscale(), narrow.get_xscale()) == ("symlog", "linear")
     assert wide.get_xticklabels()[0].get_text() == "0"
 
