@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from leakgauge.commands.cli import audit, studies
+from leakgauge.commands.cli import audit, export, studies
 from leakgauge.pipeline.jobs.failures import one_line_errors
 
 INTERRUPTED = 130
@@ -20,6 +20,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     audit.add_commands(commands)
     studies.add_commands(commands)
+    export.add_commands(commands)
     arguments = parser.parse_args(argv)
     try:
         with one_line_errors():

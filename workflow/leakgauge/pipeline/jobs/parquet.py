@@ -30,7 +30,9 @@ def table_writer(
     metadata = {k: v if isinstance(v, str) else json.dumps(v) for k, v in facts.items()}
     with (
         archive.open(f"tables/{name}.parquet", "w", force_zip64=True) as member,
-        pq.ParquetWriter(member, schema.with_metadata(metadata), compression="zstd") as writer,
+        pq.ParquetWriter(
+            member, schema.with_metadata(metadata), compression="zstd", write_page_checksum=True
+        ) as writer,
     ):
         yield writer
 
