@@ -71,13 +71,7 @@ def _details(columns: Row, kind: str) -> str:
     details = []
     for column, value in columns.items():
         key = column.removeprefix("release_").removeprefix("kernel_")
-        if (
-            column == kind
-            or key in UNSAID
-            or value is False
-            or USUAL.get(key) == value
-            or (key, value) == ("bins", NO_BINS)
-        ):
+        if column == kind or key in UNSAID or value is False or value in USUAL.get(key, ()):
             continue
         if column == "kernel":
             details.append(f"{value} kernel")
