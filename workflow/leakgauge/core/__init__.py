@@ -18,14 +18,17 @@ from leakgauge.core.matrices import (
 )
 from leakgauge.core.output import Label, Output, column
 from leakgauge.core.parts import Part, Settings, load_variants
-from leakgauge.core.secret import Binary, Secret, prevalence_of
+from leakgauge.core.repeated import RepeatedMatrix, fold, unfold
+from leakgauge.core.secret import Binary, Categorical, Continuous, Secret, SecretName, prevalence_of
 from leakgauge.core.seeds import Stream, digest
 
 __all__ = [
     "Array",
     "Binary",
+    "Categorical",
     "Column",
     "ColumnShape",
+    "Continuous",
     "Data",
     "Estimate",
     "Evidence",
@@ -38,7 +41,9 @@ __all__ = [
     "Output",
     "Part",
     "PublicColumns",
+    "RepeatedMatrix",
     "Secret",
+    "SecretName",
     "Settings",
     "Shape",
     "Size",
@@ -48,10 +53,12 @@ __all__ = [
     "column",
     "decompose",
     "digest",
+    "fold",
     "listed",
     "load_variants",
     "pile",
     "prevalence_of",
     "stack_matrices",
     "suggest",
+    "unfold",
 ]

@@ -26,3 +26,5 @@ class Estimate:
     """T values of `Status`."""
     proven: tuple[Array, Array] | None = None
     """The least and the most that each entry can be, each n × T, from an attack that proves."""
+    confidence: Array | None = None
+    """For a continuous secret, the chance that each score is within the tolerance, n × T."""

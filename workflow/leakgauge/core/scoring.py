@@ -1,25 +1,45 @@
 """How much of the secret an attack's scores give away. No result here belongs to one record."""
 
+from abc import ABC, abstractmethod
+
 import numpy as np
 
 from leakgauge.core.arrays import Array
 
 CONFIDENCE = 0.99
-FALSE_POSITIVE_RATE = 0.01
-# A tie at 0.5 must not be decided by rounding error, which differs between machines.
-CUT = 0.5 - 1e-9
+FALSE_POSITIVE_RATES = {"tpr_at_1pct_fpr": 0.01, "tpr_at_0_1pct_fpr": 0.001}
+# A tie must not be decided by rounding error, which differs between machines.
+TIE = 1e-9
+CUT = 0.5 - TIE
 RANK_LIMIT, RANK_STEPS = 1000.0, 2**19
 MEASURES = (
     "balanced_accuracy",
     "auc",
-    "tpr_at_1pct_fpr",
+    *FALSE_POSITIVE_RATES,
+    "squared_error",
     "confident",
     "exposed",
     "exposed_positive",
 )
 
 
-class Scorer:
+class Scorer(ABC):
+    """Judges T trials at once against the true values of n records."""
+
+    def arrange(self, scores: Array) -> Array:
+        """Estimates of y, with a column for each trial, as `score` wants them: trials first."""
+        return np.ascontiguousarray(scores.T)
+
+    @abstractmethod
+    def score(self, arranged: Array, chances: Array | None = None) -> dict[str, Array]:
+        """`hamming`, the wrong guesses, and those of `MEASURES` that apply, for each trial.
+
+        `chances` are the attack's arranged probabilities, if it gives any: of each entry of y being
+        1, or of a continuous guess being right.
+        """
+
+
+class BitScorer(Scorer):
     def __init__(self, secret: Array, prevalence: float) -> None:
         self._order = np.argsort(secret, kind="stable")
         self._labels = secret[self._order].astype(np.int32)
@@ -28,45 +48,112 @@ class Scorer:
         self._prevalence = prevalence
 
     def arrange(self, scores: Array) -> Array:
-        """n × T scores as T × n, with the records whose secret is 0 first."""
-        return np.ascontiguousarray(scores[self._order].T)
+        """The records whose secret is 0 come first."""
+        return super().arrange(scores[self._order])
 
-    def score(self, arranged: Array, probabilities: bool) -> dict[str, Array]:
-        """`hamming` and those of `MEASURES` that apply, each with a value for each trial."""
+    def score(self, arranged: Array, chances: Array | None = None) -> dict[str, Array]:
         negatives, positives = np.split(arranged, [self._zeros], axis=1)
         false_ones = np.count_nonzero(negatives >= CUT, axis=1)
         false_zeros = np.count_nonzero(positives < CUT, axis=1)
         measures = {"hamming": false_ones + false_zeros}
         if self._zeros and self._ones:
             errors = false_ones / self._zeros + false_zeros / self._ones
-            measures |= {"balanced_accuracy": 1 - errors / 2} | self._ranking(arranged)
-        return measures | (self._exposure(arranged) if probabilities else {})
+            measures |= {"balanced_accuracy": 1 - errors / 2} | self.ranking(arranged)
+        return measures | ({} if chances is None else self._exposure(chances))
 
-    def _ranking(self, arranged: Array) -> dict[str, Array]:
-        """The AUC from rank sums. A sort key is the score in steps, and then the secret bit."""
+    def ranking(self, arranged: Array) -> dict[str, Array]:
+        """The AUC from rank sums, and the true positive rates. Both values must occur."""
+        # A sort key is the score in steps, and then the secret bit.
         steps = np.clip(arranged, -RANK_LIMIT, RANK_LIMIT)
         steps *= RANK_STEPS
         keys = np.rint(steps, out=steps).astype(np.int32)
-        place = self._zeros - 1 - int(FALSE_POSITIVE_RATE * self._zeros)
-        cut = np.partition(keys[:, : self._zeros], place, axis=1)[:, [place]]
-        found = np.count_nonzero(keys[:, self._zeros :] > cut, axis=1)
+        measures, highest = {}, keys[:, : self._zeros]
+        for name, rate in FALSE_POSITIVE_RATES.items():
+            place = highest.shape[1] - 1 - int(rate * self._zeros)
+            highest = np.partition(highest, place, axis=1)[:, place:]
+            found = np.count_nonzero(keys[:, self._zeros :] > highest[:, :1], axis=1)
+            measures[name] = found / self._ones
 
         keys <<= 1
         keys |= self._labels
         keys.sort(axis=1)
         wins = _rank_sums(keys) - self._ones * (self._ones - 1) / 2 - _tied_pairs(keys) / 2
-        return {"auc": wins / (self._ones * self._zeros), "tpr_at_1pct_fpr": found / self._ones}
+        return measures | {"auc": wins / (self._ones * self._zeros)}
 
-    def _exposure(self, arranged: Array) -> dict[str, Array]:
+    def _exposure(self, chances: Array) -> dict[str, Array]:
         # A guess that the prevalence alone makes this sure of is not the release's doing.
-        sure_one = (arranged >= CONFIDENCE) & (self._prevalence < CONFIDENCE)
-        sure_zero = (arranged <= 1 - CONFIDENCE) & (1 - self._prevalence < CONFIDENCE)
+        sure_one = (chances >= CONFIDENCE) & (self._prevalence < CONFIDENCE)
+        sure_zero = (chances <= 1 - CONFIDENCE) & (1 - self._prevalence < CONFIDENCE)
         right_ones = sure_one[:, self._zeros :].sum(axis=1)
         return {
             "confident": (sure_one | sure_zero).sum(axis=1),
             "exposed": right_ones + sure_zero[:, : self._zeros].sum(axis=1),
             "exposed_positive": right_ones,
         }
+
+
+class ClassScorer(Scorer):
+    """Guesses the class with the highest score. `class_accuracy` is T × classes.
+
+    The AUC and the true positive rates are means over the `counted` classes, each against the rest.
+    """
+
+    def __init__(self, secret: Array, shares: Array, counted: Array) -> None:
+        self._secret, self._shares, self._counted = secret, shares, counted
+        self._members = secret[:, None] == np.arange(len(shares))
+        self._sizes = self._members.sum(axis=0)
+        ranked = np.flatnonzero(counted & (self._sizes > 0) & (self._sizes < len(secret)))
+        self._against_rest = {c: BitScorer(self._members[:, c], shares[c]) for c in ranked}
+
+    def arrange(self, scores: Array) -> Array:
+        """T × classes × n."""
+        return super().arrange(scores).reshape(-1, len(self._shares), len(self._secret))
+
+    def score(self, arranged: Array, chances: Array | None = None) -> dict[str, Array]:
+        # The commonest class wins a tie.
+        nudges = TIE * np.argsort(np.argsort(-self._shares, kind="stable"))[:, None]
+        right = (arranged - nudges).argmax(axis=1) == self._secret
+        by_class = right.astype(float) @ self._members / np.where(self._sizes, self._sizes, np.nan)
+        measures = {
+            "hamming": np.count_nonzero(~right, axis=1),
+            "class_accuracy": by_class,
+            "balanced_accuracy": by_class[:, self._sizes > 0].mean(axis=1),
+        }
+        ranks = [s.ranking(s.arrange(arranged[:, c].T)) for c, s in self._against_rest.items()]
+        for name in ranks[0] if ranks else ():
+            measures[name] = np.mean([rank[name] for rank in ranks], axis=0)
+        return measures | ({} if chances is None else self._exposure(chances))
+
+    def _exposure(self, chances: Array) -> dict[str, Array]:
+        """With `sensitive` classes, it is exposure to be known as in one of them, whichever."""
+        telling = self._counted & (self._shares < CONFIDENCE)
+        sure = chances[:, telling] >= CONFIDENCE
+        confident, right = sure.any(axis=1), (sure & self._members.T[telling]).any(axis=1)
+        if not self._counted.all() and self._shares[self._counted].sum() < CONFIDENCE:
+            confident = chances[:, self._counted].sum(axis=1) >= CONFIDENCE
+            right = confident & self._counted[self._secret]
+        exposed = right.sum(axis=1)
+        measures = {"confident": confident.sum(axis=1), "exposed": exposed}
+        return measures | ({} if self._counted.all() else {"exposed_positive": exposed})
+
+
+class ValueScorer(Scorer):
+    """A guess is right within `tolerance`."""
+
+    def __init__(self, secret: Array, tolerance: float, majority: float) -> None:
+        self._secret, self._tolerance, self._majority = secret, tolerance, majority
+
+    def score(self, arranged: Array, chances: Array | None = None) -> dict[str, Array]:
+        errors = np.abs(arranged - self._secret)
+        right = errors <= self._tolerance
+        measures = {
+            "hamming": np.count_nonzero(~right, axis=1),
+            "squared_error": np.mean(np.minimum(errors, 1e150) ** 2, axis=1),
+        }
+        if chances is None:
+            return measures
+        sure = (chances >= CONFIDENCE) & (self._majority < CONFIDENCE)
+        return measures | {"confident": sure.sum(axis=1), "exposed": (sure & right).sum(axis=1)}
 
 
 def _rank_sums(keys: Array) -> Array:

@@ -49,9 +49,8 @@ def attack_scales(
         outcomes = _outcomes(mechanism, attack, data, scorer, scales, *batch)
         for place, (scores, outcome) in enumerate(outcomes):
             good = outcome == Status.OK
-            measures = scorer.score(
-                scores if good.all() else scores[good], attack.gives_probabilities
-            )
+            scores = scores if good.all() else scores[good]
+            measures = scorer.score(scores, scores if attack.gives_probabilities else None)
             status[place, span] = outcome
             hamming[place, span][good] = measures.pop("hamming")
             for name, values in measures.items():
