@@ -29,6 +29,7 @@ FILES = {
 }
 JOINED = ("linear file", "withheld file")
 FILES["joint files"] = {"kind": "joint", "parts": {n: {"release": FILES[n]} for n in JOINED}}
+FILES["several files"] = {"kind": "released_files", "files": {n: FILES[n] for n in JOINED}}
 
 
 def case(name):

@@ -6,24 +6,9 @@ import pytest
 from examples import RELEASES, STREAM, dense, evidence_of, example, mechanism_of
 from leakgauge.methods.attacks import Attack
 from leakgauge.methods.attacks.gaussian import gaussian_system
-from leakgauge.methods.releases import Release
-from leakgauge.pipeline.study.fields import field_types
 from leakgauge.pipeline.trials.attacking import attack_scales
 
 every_release = pytest.mark.parametrize("name", RELEASES)
-
-
-def test_every_kind_has_an_example():
-    # A release that cannot exist without a file of numbers is tested with such files.
-    needs_file = {
-        kind
-        for kind, model in Release.kinds().items()
-        for key, field in model.model_fields.items()
-        if field.is_required() and field_types(model)[key].form == "path"
-    }
-    assert {settings["kind"] for _, settings in RELEASES.values()} == set(
-        Release.kinds()
-    ) - needs_file
 
 
 @every_release

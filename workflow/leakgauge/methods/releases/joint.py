@@ -1,5 +1,6 @@
 """Several releases from one table, attacked together."""
 
+from abc import abstractmethod
 from dataclasses import replace
 from typing import Literal
 
@@ -21,13 +22,47 @@ from leakgauge.methods.releases.mechanism import Channel
 from leakgauge.methods.releases.query import Query
 
 
+class Stacked(Release):
+    """A release that is made of others."""
+
+    @property
+    @abstractmethod
+    def members(self) -> dict[str, Release]:
+        """The releases within it, by name."""
+
+    @property
+    def linear(self) -> bool:
+        return all(one.linear for one in self.members.values())
+
+    def notes(self) -> list[str]:
+        return [note for one in self.members.values() for note in one.notes()]
+
+    def assumptions(self, shape: Shape) -> list[str]:
+        return [line for one in self.members.values() for line in one.assumptions(shape)]
+
+    def size(self, shape: Shape) -> Size:
+        sizes = [one.size(shape) for one in self.members.values()]
+        rows, per_draw = sum(s.rows for s in sizes), any(s.per_draw for s in sizes)
+        if all(size.form == "sparse" for size in sizes):
+            return Size(rows, shape.n, sum(s.entries for s in sizes), "sparse", per_draw)
+        return Size(rows, shape.n, rows * shape.n, "dense", per_draw)
+
+    def bind(self, public: PublicColumns, secret_type: Secret, stream: Stream) -> Query:
+        """The parts' matrices, one below another, whatever their noise."""
+        queries = (
+            self.members[name].bind(public, secret_type, stream.child(name))
+            for name in sorted(self.members)
+        )
+        return Query(stack_matrices(*(query.matrix for query in queries)))
+
+
 class JointPart(Settings):
     release: Release
     noise: Noise = Field(default_factory=NoNoise)
 
     @model_validator(mode="after")
     def _can_be_stacked(self) -> "JointPart":
-        if isinstance(self.release, Joint):
+        if isinstance(self.release, Stacked):
             raise ValueError("a joint release cannot hold another. List all the parts in one.")
         if self.noise.guarantee == "flip":
             raise ValueError("a part cannot use `randomized_response`. Use `input_gaussian`.")
@@ -43,15 +78,15 @@ class JointPart(Settings):
         return float(self.noise.level()[1])
 
 
-class Joint(Release):
+class Joint(Stacked):
     """Each part has its own noise, whose scale is multiplied by the experiment's."""
 
     kind: Literal["joint"] = "joint"
     parts: dict[str, JointPart] = Field(min_length=1)
 
     @property
-    def linear(self) -> bool:
-        return all(part.release.linear for part in self.parts.values())
+    def members(self) -> dict[str, Release]:
+        return {name: part.release for name, part in self.parts.items()}
 
     def models(self, noise: Noise) -> list[tuple[Release, Noise, float]]:
         return [
@@ -59,12 +94,6 @@ class Joint(Release):
             for part in self.parts.values()
             if part.release.predicts
         ]
-
-    def notes(self) -> list[str]:
-        return [note for part in self.parts.values() for note in part.release.notes()]
-
-    def assumptions(self, shape: Shape) -> list[str]:
-        return [line for part in self.parts.values() for line in part.release.assumptions(shape)]
 
     def check_noise(self, noise: Noise) -> None:
         if type(noise) not in {
@@ -83,21 +112,6 @@ class Joint(Release):
                 raise LeakgaugeError(
                     f"noise.epsilon: the part {name!r} has no guarantee. Give a `scale` instead."
                 )
-
-    def size(self, shape: Shape) -> Size:
-        sizes = [part.release.size(shape) for part in self.parts.values()]
-        rows, per_draw = sum(s.rows for s in sizes), any(s.per_draw for s in sizes)
-        if all(size.form == "sparse" for size in sizes):
-            return Size(rows, shape.n, sum(s.entries for s in sizes), "sparse", per_draw)
-        return Size(rows, shape.n, rows * shape.n, "dense", per_draw)
-
-    def bind(self, public: PublicColumns, secret_type: Secret, stream: Stream) -> Query:
-        """The parts' matrices, one below another, whatever their noise."""
-        queries = (
-            self.parts[name].release.bind(public, secret_type, stream.child(name))
-            for name in sorted(self.parts)
-        )
-        return Query(stack_matrices(*(query.matrix for query in queries)))
 
     def channels(
         self, public: PublicColumns, secret_type: Secret, noise: Noise, stream: Stream

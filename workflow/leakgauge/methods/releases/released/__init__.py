@@ -1,7 +1,5 @@
 """Numbers that were computed elsewhere and are about to be published, attacked as they stand."""
 
-from leakgauge.methods.releases.released.coefficients import ReleasedKernelRidge
-from leakgauge.methods.releases.released.counts import ReleasedCounts
-from leakgauge.methods.releases.released.regression import ReleasedRegression
+from leakgauge.methods.releases.released.files import understand
 
-__all__ = ["ReleasedCounts", "ReleasedKernelRidge", "ReleasedRegression"]
+__all__ = ["understand"]

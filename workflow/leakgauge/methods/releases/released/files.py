@@ -1,0 +1,80 @@
+"""A file of any kind: which releases it holds, and several files as one release."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from leakgauge.core import LeakgaugeError, PublicColumns, Secret, Stream, suggest
+from leakgauge.files.tables import read_grids
+from leakgauge.methods.noise import Noise
+from leakgauge.methods.releases.base import Release
+from leakgauge.methods.releases.joint import Stacked
+from leakgauge.methods.releases.mechanism import Channel
+from leakgauge.methods.releases.released.base import Case, NotUnderstood, Released
+from leakgauge.methods.releases.released.coefficients import ReleasedKernelRidge
+from leakgauge.methods.releases.released.counts import ReleasedCounts
+from leakgauge.methods.releases.released.regression import ReleasedRegression
+
+KINDS: dict[str, type[Released]] = {
+    "regression": ReleasedRegression,
+    "counts": ReleasedCounts,
+    "marginals": ReleasedCounts,
+    "kernel_ridge": ReleasedKernelRidge,
+}
+"""Under the names by which users state them, in the order in which they are tried."""
+
+
+def understand(path: Path, case: Case) -> Sequence[Released]:
+    """`Released.infer` of the first kind that the file is, or of the `kind` that was stated."""
+    stated, kinds = dict(case.stated), list(dict.fromkeys(KINDS.values()))
+    if (kind := stated.pop("kind", None)) is not None:
+        if str(kind) not in KINDS:
+            raise LeakgaugeError(f"{path.name}: unknown kind {kind!r}. {suggest(str(kind), KINDS)}")
+        kinds = [KINDS[kind]]
+    try:
+        read_grids(path)
+    except (LeakgaugeError, OSError) as error:
+        raise NotUnderstood(str(error)) from None
+    for released in kinds:
+        fits = stated.keys() <= released.model_fields.keys()
+        if fits and (found := released.infer(path, replace(case, stated=stated))) is not None:
+            return found
+    raise NotUnderstood(
+        "it is not laid out as a table or a model of the table's columns"
+        + (f" that takes {', '.join(stated)}." if stated else ".")
+    )
+
+
+class ReleasedFiles(Stacked):
+    """Several files, attacked together. The experiment's noise is on each, and its ε is for all."""
+
+    kind: Literal["released_files"] = "released_files"
+    files: dict[str, Released] = Field(min_length=1)
+
+    @property
+    def members(self) -> dict[str, Release]:
+        return dict(self.files)
+
+    def check_noise(self, noise: Noise) -> None:
+        if noise.on_secret:
+            raise LeakgaugeError(
+                "noise.kind: noise on the secret cannot be declared for several files at once."
+                " Use `leakgauge check` with a manifest."
+            )
+        for release in self.files.values():
+            release.check_noise(noise)
+
+    def models(self, noise: Noise) -> list[tuple[Release, Noise, float]]:
+        return [model for release in self.files.values() for model in release.models(noise)]
+
+    def channels(
+        self, public: PublicColumns, secret_type: Secret, noise: Noise, stream: Stream
+    ) -> list[Channel]:
+        return [
+            replace(channel, name=name)
+            for name, release in sorted(self.files.items())
+            for channel in release.channels(public, secret_type, noise, stream)
+        ]
