@@ -42,8 +42,8 @@ def audit_table(
 
     `model` is a fitted scikit-learn `KernelRidge`, or a pipeline that ends in one, whose
     `dual_coef_` is to be published. `options` say how to read the table, as in `positive="yes"`.
-    A DataFrame's rows are numbered from 1. It is copied, like the coefficients, to
-    results/.cache/inputs/, for its owner only. Bad input raises `LeakgaugeError`.
+    A DataFrame's rows are numbered from 1, and a named index is a column. It is copied, like the
+    coefficients, to results/.cache/inputs/, for its owner only. Bad input raises `LeakgaugeError`.
     """
     check_keys(options, TableOptions, ())
     options = {"secret": secret} | {key: _plain(value) for key, value in options.items()}
@@ -89,7 +89,9 @@ def _parquet(frame: Any) -> bytes:
 
     if not isinstance(frame, pd.DataFrame):
         raise LeakgaugeError("`table` must be a pandas DataFrame or the path of a file.")
-    frame = frame.rename(columns=str)
+    # A named index is a column, unless `set_index(drop=False)` kept that column too.
+    named = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    frame = (frame.reset_index(named) if named else frame).rename(columns=str)
     if frame.columns.has_duplicates:
         twice = frame.columns[frame.columns.duplicated()][0]
         raise LeakgaugeError(f"the DataFrame has two columns named {twice!r}. Rename one.")

@@ -26,12 +26,14 @@ TABLE_FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     "public": ("what an attacker knows (default: the rest)", {"metavar": "COLUMN", **_SEVERAL}),
     "ignore": ("columns to leave out", {"metavar": "COLUMN", **_SEVERAL}),
     "categorical": ("numbers that are labels", {"metavar": "COLUMN", **_SEVERAL}),
+    "missing": ("codes for no value, such as -999 or age=99", {"metavar": "CODE", **_SEVERAL}),
     "rows": ("use only these rows of the file, such as 2-101,150", {}),
     "sample": ("use only this many rows, drawn at random", {"metavar": "N", "type": int}),
     "standardize": ("do not z-score columns of numbers", {"action": "store_false"}),
     "header": ("no row names the columns, so count them from 1", {"action": "store_false"}),
     "first_row": ("the row where the table starts", {"metavar": "N", "type": int}),
     "sheet": ("a workbook's sheet, by name or from 1", {}),
+    "catalog": ("a SAS table's value labels (sas7bcat)", {"metavar": "FILE"}),
     "separator": ("a character, or comma, semicolon, tab, pipe or space", {"metavar": "MARK"}),
     "decimal": ("the decimal mark: . or ,", {"choices": (".", ","), "metavar": "MARK"}),
     "encoding": ("such as utf-8 or cp1250", {}),
@@ -49,7 +51,9 @@ def add_commands(commands: Any) -> None:
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
-    audit.add_argument("table", type=Path, metavar="TABLE", help="CSV, TSV, gzip, xlsx or Parquet")
+    audit.add_argument(
+        "table", type=Path, metavar="TABLE", help="text, a workbook, Parquet, Stata, SPSS or SAS"
+    )
     table = audit.add_argument_group("the table")
     for name, (text, settings) in TABLE_FLAGS.items():
         flag = "--" + "no-" * (settings.get("action") == "store_false") + name.replace("_", "-")

@@ -8,6 +8,7 @@ import numpy as np
 
 from leakgauge.core import Array, LeakgaugeError
 from leakgauge.files.tables.cells import Cells, TextColumn, canonical, is_missing_value, labels_of
+from leakgauge.files.tables.missing import likely_codes
 from leakgauge.files.tables.options import option
 from leakgauge.files.tables.summary import ColumnType
 from leakgauge.files.tables.values import (
@@ -25,7 +26,9 @@ _WHO = (
     "patient|subject|participant|person|respondent|customer|client|user|employee|student|member"
     "|passenger|account|record|case|row|serial|sample"
 )
-_ID_NAME = re.compile(rf"(?:.* )?(?:id|uuid|guid|ssn|mrn|identifier|(?:{_WHO})id)|id .*")
+_ID_NAME = re.compile(
+    rf"(?:.* )?(?:id|uuid|guid|ssn|mrn|identifier|row ?names?|(?:{_WHO})id)|id .*"
+)
 _MAYBE_ID_NAME = re.compile(
     rf"(?:{_WHO})(?: ?(?:number|no|nr|num|code|key|name))?|(?:first |last |full |sur)?name"
     rf"|e ?mail(?: address)?|(?:tele)?phone(?: number)?"
@@ -65,15 +68,18 @@ class TypedColumn:
 
 def read_column(table: Cells, column: TextColumn) -> TypedColumn:
     """Numbers or dates if every cell that is not missing is one, and otherwise labels."""
+    if column.codes:
+        return read_labels(table, column)
     present = column.present
     if present and all(map(is_date, present)):
         century = f"{FIRST_SHORT_YEAR} to {FIRST_SHORT_YEAR + 99}"
         short = f"Column {column.name!r} has years of two digits, read as {century}."
-        warnings = (short,) if any(map(has_short_year, present)) else ()
+        warnings: tuple[str, ...] = (short,) if any(map(has_short_year, present)) else ()
         return TypedColumn("date", parse_dates(table, column), warnings=warnings)
     if present and all(map(is_number, present)):
         numbers = parse_numbers(table, column)
-        return TypedColumn("number", numbers.values, decimal=numbers.decimal)
+        warnings = likely_codes(column, numbers.decimal)
+        return TypedColumn("number", numbers.values, decimal=numbers.decimal, warnings=warnings)
     doubts = _check_mixture(column)
     labels = read_labels(table, column)
     return replace(labels, warnings=labels.warnings + doubts)
@@ -163,7 +169,7 @@ def identify(column: TextColumn, first: bool) -> Literal["id_like", "free_text"]
 
 
 def repeats(column: TextColumn) -> int:
-    """How many rows have an ID that an earlier row has."""
+    """How many rows have a value that an earlier row has."""
     ids = [canonical(cell) for cell in column.cells if not is_missing_value(cell)]
     return len(ids) - len(set(ids))
 

@@ -1,6 +1,7 @@
 """The options that say how to read a file, and which part of its table to use."""
 
 import re
+from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import Field, field_validator
@@ -97,6 +98,13 @@ class TableOptions(FileOptions):
     categorical: tuple[str, ...] = Field(
         default=(), description="Columns to read as labels, even if they hold numbers or dates."
     )
+    missing: tuple[str, ...] = Field(
+        default=(),
+        description="Codes that stand for a missing value, such as -999, or age=99 for one column.",
+    )
+    catalog: Path | None = Field(
+        default=None, description="The sas7bcat file that holds a SAS table's value labels."
+    )
     standardize: bool = Field(default=True, description="Whether columns of numbers are z-scored.")
     rows: str | None = Field(
         default=None, description="Use only these rows, as numbered in the file, such as 2-101,150."
@@ -112,13 +120,25 @@ class TableOptions(FileOptions):
     def _as_text(cls, given: Any) -> Any:
         return _text(given)
 
-    @field_validator("positive", "public", "ignore", "categorical", mode="before")
+    @field_validator("positive", "public", "ignore", "categorical", "missing", mode="before")
     @classmethod
     def _as_texts(cls, given: Any) -> Any:
         if given is None:
             return ()
         several = isinstance(given, list | tuple)
         return tuple(_text(item) for item in (given if several else [given]))
+
+    @field_validator("missing", mode="before")
+    @classmethod
+    def _by_column(cls, given: Any) -> Any:
+        """A mapping from columns to their codes, as entries of the form COLUMN=CODE."""
+        entries = []
+        for item in given if isinstance(given, list | tuple) else [given] * (given is not None):
+            if isinstance(item, dict):
+                entries += [f"{k}={code}" for k, own in item.items() for code in cls._as_texts(own)]
+            else:
+                entries.append(item)
+        return entries
 
     @field_validator("rows")
     @classmethod

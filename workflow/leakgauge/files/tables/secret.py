@@ -2,7 +2,7 @@
 
 import operator
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from leakgauge.core import Array, LeakgaugeError
 from leakgauge.files.tables.cells import Cells, TextColumn, canonical
 from leakgauge.files.tables.columns import TypedColumn, read_labels
+from leakgauge.files.tables.missing import likely_codes
 from leakgauge.files.tables.options import option
 from leakgauge.files.tables.values import (
     MARKS,
@@ -35,6 +36,7 @@ _COMPARISONS = {
 }
 _COMPARISON = re.compile(f"({'|'.join(_COMPARISONS)}) ?(.+)")
 _MOST_LABELS_SHOWN = 10
+_FEWEST_NAMED = 10
 
 Rule = Literal["given", "conventional", "rarer"]
 
@@ -61,6 +63,8 @@ def read_secret(
     else:
         column = read_labels(table, text)
         labels = np.array(column.levels, object)[column.values.astype(int)]
+    coded = () if categorical else likely_codes(text, column.decimal)
+    column = replace(column, warnings=column.warnings + coded)
     levels, counts = np.unique(labels[labels != ""], return_counts=True)
     tally = dict(zip(levels.tolist(), counts.tolist(), strict=True))
     if len(tally) < 2:
@@ -70,10 +74,10 @@ def read_secret(
             f"to rebuild. Choose another with {option('secret')}.{gaps}"
         )
     if not positive:
-        level, rule = _choose_positive(text, labels, tally)
+        level, rule = _choose_positive(text, labels, tally, coded)
         spelling = level if column.type == "number" else text.cells[list(labels).index(level)]
         return Secret(column, labels == level, (spelling,), rule, 1, column.warnings)
-    ones = {level for given in positive for level in _matching(text.name, given, tally)}
+    ones = {level for given in positive for level in _matching(text, given, tally)}
     if len(ones) == len(tally):
         raise LeakgaugeError(
             f"{option('positive')} matches every row of {text.name!r}. Leave some values as 0."
@@ -85,13 +89,18 @@ def read_secret(
     return Secret(column, bits, positive, "given", len(tally) - len(ones), warnings)
 
 
-def _choose_positive(text: TextColumn, labels: Array, tally: dict[str, int]) -> tuple[str, Rule]:
+def _choose_positive(
+    text: TextColumn, labels: Array, tally: dict[str, int], doubts: tuple[str, ...]
+) -> tuple[str, Rule]:
     if len(tally) > 2:
         rarest = min(tally, key=tally.__getitem__)
+        # Beside a list of the values, the row would give that record's secret away.
+        where = f", of which the rarest is first in row {text.rows[np.argmax(labels == rarest)]}"
+        where *= tally[rarest] < _FEWEST_NAMED
         raise LeakgaugeError(
-            f"the secret {text.name!r} has {len(tally):,} values, of which the rarest is first in "
-            f"row {text.rows[np.argmax(labels == rarest)]}. Set {option('positive')} to the values "
-            f"that count as 1, or to a comparison such as '>0'.{_common_labels(tally)}"
+            f"the secret {text.name!r} has {len(tally):,} values{where}. Set {option('positive')} "
+            f"to the values that count as 1, or to a comparison such as '>0'."
+            f"{_common_labels(tally)}" + "".join(f" {doubt}" for doubt in doubts)
         )
     # A 1 beside a 2, or an F beside an M, follows no convention.
     yes, no = _YES & set(tally), _NO & set(tally)
@@ -99,12 +108,20 @@ def _choose_positive(text: TextColumn, labels: Array, tally: dict[str, int]) -> 
         return yes.pop(), "conventional"
     if len(no) == 1 and no <= {"0", "no", "false", "negative"}:
         return (set(tally) - no).pop(), "conventional"
+    by_code = {code: level for level, code in _codes(text, tally).items()}
+    if set(by_code) == {"0", "1"}:
+        return by_code["1"], "conventional"
     return min(sorted(tally, reverse=True), key=tally.__getitem__), "rarer"
 
 
-def _matching(name: str, given: str, tally: dict[str, int]) -> set[str]:
+def _codes(text: TextColumn, tally: dict[str, int]) -> dict[str, str]:
+    """For levels that are value labels, the codes that the file stores."""
+    return {canonical(cell): code for cell, code in text.codes.items() if canonical(cell) in tally}
+
+
+def _matching(text: TextColumn, given: str, tally: dict[str, int]) -> set[str]:
     """The levels that one entry of `positive` names. A label such as >50K is no comparison."""
-    label = canonical(given)
+    name, label, codes = text.name, canonical(given), _codes(text, tally)
     comparison = _COMPARISON.fullmatch(label)
     sign, bound = comparison.groups() if comparison else ("=", label)
     literal = {label, f"{label}."} & set(tally)
@@ -118,7 +135,11 @@ def _matching(name: str, given: str, tally: dict[str, int]) -> set[str]:
             f"{given!r} in {option('positive')} is ambiguous. Leave out the comma."
         )
     else:
-        numbers = {level: number.value for level in tally if (number := parse_number(level))}
+        numbers = {
+            level: number.value
+            for level in tally
+            if (number := parse_number(codes.get(level, level)))
+        }
         limit = bounds.pop()
         found = {level for level, value in numbers.items() if _COMPARISONS[sign](value, limit)}
         if comparison and len(numbers) < len(tally) and (found or not literal):
@@ -149,8 +170,8 @@ def _check_strays(text: TextColumn, labels: Array, tally: dict[str, int], ones: 
 
 
 def _common_labels(tally: dict[str, int]) -> str:
-    """Names the levels, but never one that is a single record's value."""
-    common = [repr(level) for level, count in tally.items() if count > 1]
+    """Names the levels, but never one that only a few records have."""
+    common = [repr(level) for level, count in tally.items() if count >= _FEWEST_NAMED]
     if not common or len(tally) > _MOST_LABELS_SHOWN:
         return ""
     return f" Its values {'are' if len(common) == len(tally) else 'include'} {', '.join(common)}."

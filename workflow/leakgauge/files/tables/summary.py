@@ -45,6 +45,8 @@ class ColumnReading(Settings):
     role: Role
     missing: int
     """Among the rows used."""
+    repeats: bool = False
+    """It was left out as ID-like or free text although its values repeat, so it may be a group."""
 
 
 class Reading(Settings):

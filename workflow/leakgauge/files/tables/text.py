@@ -10,7 +10,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cache
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any
 
 from leakgauge.core import LeakgaugeError
@@ -43,11 +43,14 @@ def read_text(content: bytes, options: FileOptions) -> Grid:
             f"{option('encoding')}."
         )
     tidy = cache(clean_cell)
-    for row, record in _records(lines, separator or _NO_SEPARATOR):
+    records = _records(lines, separator or _NO_SEPARATOR)
+    for row, record in records:
         cells = list(map(tidy, record))
         if any(cells):
             grid.cells.append(cells)
             grid.rows.append(row)
+    if separator:
+        _check_joined(grid, records, separator)
     return grid
 
 
@@ -135,11 +138,6 @@ def _strict_records(
     reader, row = _reader(lines, separator, strict=True, **dialect), 1
     try:
         for record in reader:
-            spanned = lines[row - 1 : reader.line_num]
-            # Lines that are each a whole row may have been joined by two stray quotes.
-            whole = (line.count(separator) == len(record) - 1 > 0 for line in spanned)
-            if len(spanned) > 1 and all(whole):
-                raise csv.Error
             yield row, record
             row = reader.line_num + 1
     except csv.Error:
@@ -147,6 +145,24 @@ def _strict_records(
             f"row {row} has a quotation mark that is not closed where its cell ends, or a cell "
             f"of over {csv.field_size_limit():,} characters. Correct the row."
         ) from None
+
+
+def _check_joined(grid: Grid, records: list[tuple[int, list[str]]], separator: str) -> None:
+    """A quoted line break is valid, but so are two stray quotes that swallow whole rows."""
+    endings, doubtful = {record[-1] for _, record in records if record}, []
+    for (row, record), (after, _) in pairwise([*records, (len(grid.lines) + 1, [])]):
+        lines = grid.lines[row - 1 : after - 1]
+        if len(lines) > 1 and all(line.count(separator) == len(record) - 1 > 0 for line in lines):
+            ending = lines[0].rpartition(separator)[2]
+            if ending in endings or (parse_number(ending) and ending[0] != " "):
+                raise LeakgaugeError(
+                    f"row {row} has a quotation mark that joins whole rows into one. Correct it."
+                )
+            doubtful.append(row)
+    if doubtful:
+        grid.warnings.append(
+            f"A quoted cell in row {doubtful[0]} runs over several lines, read as one record."
+        )
 
 
 def _find_separator(lines: list[str], options: FileOptions) -> str | None:

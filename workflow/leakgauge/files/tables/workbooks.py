@@ -32,6 +32,7 @@ class Workbook:
 
         self._format: Any = "xls"
         self._markup: dict[str, bytes] = {}
+        self._awaits_computing = False
         if content.startswith(b"PK"):
             self._unpack(zipfile.ZipFile(io.BytesIO(content)), most_bytes)
         self._book = load_workbook(io.BytesIO(content))
@@ -77,6 +78,8 @@ class Workbook:
         links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
         paths = {link.attrib["Id"]: re.sub("^/?xl/", "", link.attrib["Target"]) for link in links}
         book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
+        settings = book.iterfind("{*}calcPr")
+        self._awaits_computing = any(s.get("fullCalcOnLoad") in ("1", "true") for s in settings)
         for sheet in book.iterfind("{*}sheets/{*}sheet"):
             link = next(value for key, value in sheet.items() if key.endswith("}id"))
             if link in paths:
@@ -119,10 +122,10 @@ class Workbook:
 
     def _grid(self, name: str, first_row: int) -> Grid:
         sheet, markup = self._sheet(name), self._markup.get(name, b"")
-        self._check_formulas(markup)
+        doubts = self._check_formulas(markup)
         rows = sheet.to_python(skip_empty_area=False)
         _restore(rows, markup)
-        grid = Grid(Source(format=self._format, sheet=name))
+        grid = Grid(Source(format=self._format, sheet=name), warnings=doubts)
         grid.stored = {place: set() for place in range(len(rows[0]) if rows else 0)}
         for row, values in enumerate(rows[first_row - 1 :], first_row):
             if any(cells := list(map(cell_text, values, grid.stored.values()))):
@@ -132,14 +135,33 @@ class Workbook:
             grid.merged.append((range(top + 1, bottom + 2), range(left, right + 1)))
         return grid
 
-    def _check_formulas(self, markup: bytes) -> None:
-        """A formula that no spreadsheet program has computed would read as a missing value."""
+    def _check_formulas(self, markup: bytes) -> list[str]:
+        """Refuses formulas that were never computed, and returns warnings of doubtful ones.
+
+        A library that writes a formula saves no result, or 0, and asks for the workbook to be
+        computed when it is opened. A spreadsheet program drops that request when it saves.
+        """
+        blank: dict[str, str] = {}
+        computed = set()
         for cell in re.finditer(_CELL + _FORMULA + b"(?:%b)?" % _VALUE, markup):
+            column, place = cell["column"].decode(), (cell["column"] + cell["row"]).decode()
             if not cell["value"] and b't="str"' not in cell["attributes"]:
-                place = (cell["column"] + cell["row"]).decode()
                 raise LeakgaugeError(
                     f"cell {place} has a formula but no saved result. {_RECOMPUTE}"
                 )
+            if cell["value"] in (None, b"0"):
+                blank.setdefault(column, place)
+            else:
+                computed.add(column)
+        for column, place in blank.items():
+            if column in computed:
+                continue
+            if self._awaits_computing:
+                raise LeakgaugeError(
+                    f"cell {place} has a formula that was never computed. {_RECOMPUTE}"
+                )
+            return [f"The formulas in column {column} all give 0 or nothing. Were they computed?"]
+        return []
 
 
 def _restore(rows: list[list[Any]], markup: bytes) -> None:

@@ -27,7 +27,7 @@ class Table(RealDataset, TableOptions):
     path: Path = Field(description="The file, relative to the study file.")
 
     def read(self) -> tuple[Data, Reading]:
-        table = read_cells(self.path, self)
+        table = read_cells(self.path, self, catalog=self.catalog)
         with about(self.path.name):
             return build(table, self)
 

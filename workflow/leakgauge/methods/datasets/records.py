@@ -16,6 +16,7 @@ from leakgauge.files.tables import (
 )
 from leakgauge.files.tables.columns import TypedColumn, identify, read_column, read_labels, repeats
 from leakgauge.files.tables.layout import total_rows
+from leakgauge.files.tables.missing import empty_codes
 from leakgauge.files.tables.options import row_ranges
 from leakgauge.files.tables.secret import read_secret
 from leakgauge.files.tables.summary import Role
@@ -42,6 +43,7 @@ class _Outcome:
 
 
 def build(table: Cells, options: TableOptions) -> tuple[Data, Reading]:
+    table = empty_codes(table, options.missing)
     named = _find_columns(table, options)
     warnings = list(table.warnings)
     in_file = len(table.rows)
@@ -147,10 +149,11 @@ def _read_public(table: Cells, text: TextColumn, sample: Array, named: _Named) -
     name = text.name
     looks = identify(text, first=name == table.columns[0].name)
     warnings = []
-    if looks == "id_like" and (count := repeats(text)):
+    repeated = repeats(text) if looks else 0
+    if looks == "id_like" and repeated:
         warnings.append(
-            f"An ID repeats in column {name!r} ({count:,} of the rows), so one person may have "
-            f"several rows. Every result and guarantee is for a row, not for a person."
+            f"An ID repeats in column {name!r} ({repeated:,} of the rows), so one person may "
+            f"have several rows. Every result and guarantee is for a row, not for a person."
         )
     role: Role = "public"
     if name in named.ignore or (named.public and name not in named.public):
@@ -160,9 +163,9 @@ def _read_public(table: Cells, text: TextColumn, sample: Array, named: _Named) -
     if role != "public":
         counts = text.take(sample).counts
         missing = sum(count for cell, count in counts.items() if is_missing(cell))
-        return _Outcome(
-            ColumnReading(name=name, type=None, role=role, missing=missing), None, warnings
-        )
+        doubtful = role == looks and repeated > 0
+        reading = ColumnReading(name=name, type=None, role=role, missing=missing, repeats=doubtful)
+        return _Outcome(reading, None, warnings)
 
     typed = (read_labels if name in named.categorical else read_column)(table, text).take(sample)
     missing = int(typed.missing().sum())
