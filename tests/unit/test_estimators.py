@@ -138,11 +138,13 @@ def test_the_median_matches_statsmodels():
 
 
 @pytest.mark.parametrize("loss", ["logistic", "poisson"])
-def test_separation_gets_a_status_and_a_penalty_cures_it(loss):
+def test_a_separated_fit_is_published_as_it_runs_off_and_a_penalty_cures_it(loss):
     rare = (np.arange(150) < 6) & ~DATA.secret
     data = Data(PublicColumns(np.column_stack([X, rare])), Binary(0.5), DATA.secret)
-    answers = published(mechanism_of(WHOLE | {"loss": loss}, data, "none"), data.secret)
-    assert answers.status.item() == Status.SEPARATED
+    *others, runaway = exact(WHOLE | {"loss": loss}, data)
+    rest = Data(PublicColumns(X[~rare]), Binary(0.5), DATA.secret[~rare])
+    assert runaway < -15
+    np.testing.assert_allclose(others, exact(WHOLE | {"loss": loss}, rest), atol=1e-7)
     assert np.abs(exact(WHOLE | {"loss": loss, "penalty": 1}, data)).max() < 3
 
 

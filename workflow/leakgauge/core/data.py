@@ -53,6 +53,13 @@ class Shape:
     binary: bool = False
     """Whether every entry of X is 0 or 1."""
     columns: tuple[ColumnShape, ...] | None = None
+    z_scored: bool = False
+    """Whether X holds a table's numbers as z-scores."""
+
+    @property
+    def scaling(self) -> str:
+        """What the columns of X are, in words."""
+        return "z-scored columns" if self.z_scored else "the columns in their own units"
 
 
 @dataclass(frozen=True)
@@ -76,4 +83,8 @@ class Data:
             d=matrix.shape[1],
             binary=bool(np.isin(matrix, (0, 1)).all()),
             columns=tuple(shapes) or None,
+            # Indicators of levels never have mean 0.
+            z_scored=bool(
+                shapes and np.any(np.hypot(matrix.mean(axis=0), matrix.std(axis=0) - 1) < 1e-9)
+            ),
         )

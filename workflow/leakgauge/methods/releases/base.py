@@ -61,6 +61,10 @@ class Release(Part):
         """What a user should know before running it."""
         return []
 
+    def units(self, shape: Shape) -> str:
+        """What its numbers are. A scale of noise, and so an ε, holds for these units alone."""
+        return "the published numbers"
+
     def assumptions(self, shape: Shape) -> list[str]:
         """What it chose for this table, such as bins and levels, for the verdict to state."""
         return []

@@ -79,6 +79,9 @@ class Boolean(Release):
             " so the theorem on boolean functions does not cover it."
         ]
 
+    def units(self, shape: Shape) -> str:
+        return "counts"
+
     def size(self, shape: Shape) -> Size:
         wide = [column.name for column in shape.columns or () if column.distinct > 2]
         if wide or not (shape.columns or shape.binary):

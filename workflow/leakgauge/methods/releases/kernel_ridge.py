@@ -33,6 +33,9 @@ class KernelRidge(Release):
     batched = ("ridge",)
     predicts = True
 
+    def units(self, shape: Shape) -> str:
+        return f"dual coefficients of a kernel on {shape.scaling}"
+
     def size(self, shape: Shape) -> Size:
         if not self.kernel.definite:
             raise LeakgaugeError(

@@ -85,6 +85,9 @@ class Marginals(Release):
             if own
         ]
 
+    def units(self, shape: Shape) -> str:
+        return "counts"
+
     def size(self, shape: Shape) -> Size:
         if shape.columns is None and not shape.binary:
             raise LeakgaugeError(

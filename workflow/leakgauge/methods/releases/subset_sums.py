@@ -40,6 +40,9 @@ class SubsetSums(Release):
             raise ValueError("`query_file` gives the queries. Remove `queries` and `entries`.")
         return self
 
+    def units(self, shape: Shape) -> str:
+        return "sums"
+
     def size(self, shape: Shape) -> Size:
         rows = self._count(shape.n)
         if self.query_file:

@@ -5,9 +5,19 @@ from functools import cached_property
 
 import numpy as np
 
-from leakgauge.core import Array, Evidence, ExplicitMatrix, Output, PublicColumns, Status
+from leakgauge.core import (
+    Array,
+    Binary,
+    Evidence,
+    ExplicitMatrix,
+    Output,
+    PublicColumns,
+    Secret,
+    Status,
+)
 from leakgauge.methods.noise import Noise
 from leakgauge.methods.releases.query import Query
+from leakgauge.methods.releases.regression.equations import Equations, Side
 from leakgauge.methods.releases.regression.losses import Loss, Squared
 from leakgauge.methods.releases.regression.models import Models, Shrinker
 
@@ -23,10 +33,10 @@ class Estimates(Query):
 
     linear = False
 
-    def __init__(self, models: Models, prevalence: float, slope: float, cut: float) -> None:
-        self.models, self.prevalence, self._cut = models, prevalence, cut
-        rows = models.inverse_hessian(slope) @ models.design.mT
-        super().__init__(ExplicitMatrix(rows[models.present]))
+    def __init__(self, models: Models, secret_type: Secret, slope: float, cut: float) -> None:
+        self.models, self._cut, self._bits = models, cut, isinstance(secret_type, Binary)
+        self.prevalence = float(secret_type.moments()[0][0])
+        super().__init__(ExplicitMatrix(models.slopes(slope)[models.present]))
 
     @abstractmethod
     def fit(self, secret: Array) -> tuple[Array, Status]: ...
@@ -38,7 +48,9 @@ class Estimates(Query):
         values = np.column_stack([theta[self.models.present] for theta, _ in fits])
         return Output(values, np.array([status for _, status in fits]))
 
-    def predict(self, values: Array, others: PublicColumns) -> Array:
+    def predict(self, values: Array, others: PublicColumns) -> Array | None:
+        if not self._bits:
+            return None
         return self.models.arrange(others.matrix) @ self.models.unpack(values) >= self._cut
 
 
@@ -46,16 +58,21 @@ class SmoothEstimates(Estimates):
     """Xᵀ score(Xθ, y) = Λθ is affine in y. Dividing by its slope in θ makes the noise white."""
 
     def __init__(
-        self, models: Models, loss: Loss, prevalence: float, real: bool, per_draw: bool
+        self, models: Models, loss: Loss, secret_type: Secret, real: bool, per_draw: bool
     ) -> None:
         """`real` says that the secret may follow the public columns."""
         self.loss, self.linear, self.per_draw = loss, isinstance(loss, Squared), per_draw
         slope = float(loss.curvature(np.zeros(1), 0.0)[0])
-        super().__init__(models, prevalence, slope, loss.link(0.5))
+        super().__init__(models, secret_type, slope, loss.link(0.5))
         self._real = real
 
     def fit(self, secret: Array) -> tuple[Array, Status]:
-        return self.models.fit(self.loss, secret)
+        return self._fitted(self.models, secret)
+
+    def _fitted(self, models: Models, outcome: Array) -> tuple[Array, Status]:
+        theta, status = models.fit(self.loss, outcome)
+        # Programs print such coefficients, which give the separated records away.
+        return theta, Status.OK if status == Status.SEPARATED else status
 
     def read(self, output: Output, noise: Noise, scale: float) -> Evidence:
         """Expand the score about the likeliest θ. About a very noisy θ it would mislead."""
@@ -71,11 +88,25 @@ class SmoothEstimates(Estimates):
         else:
             inverse, matrix = self._shared_slopes
             sides = [self._side(one, *self._shrinker.shrink(one, sd, 1), inverse) for one in draws]
-        return Evidence.of(matrix, np.hstack(sides), sd)
+        lower, upper = self.ends(output, noise, scale)
+        if not (self.loss.canonical and np.isfinite(upper - lower).all()):
+            return Evidence.of(matrix, np.hstack(sides), sd)
+        reach = self.models.unpack(upper - lower)[..., :1] / 2
+        ends = np.dstack([self._ends(inverse, one, reach) for one in draws])
+        return Evidence.of(matrix, np.hstack(sides), sd, (ends[:, 0], ends[:, 1]))
+
+    def _ends(self, inverse: Array, theta: Array, reach: Array) -> Array:
+        """m × 2: the hard limits on `inverse` · Xᵀy, for an optimum within `reach` of `theta`."""
+        models = self.models
+        zero, one = Side(models.design, 0.0), Side(models.design, 1.0)
+        equations = Equations(self.loss, zero, one, models.penalty, models.weights)
+        rows, values, first, rest = equations.limits(inverse, theta, reach)
+        width = first + rest + models.precision * np.linalg.norm(rows, axis=2, keepdims=True)
+        return np.concatenate([values - width, values + width], axis=2)[models.present]
 
     def _side(self, noisy: Array, theta: Array, doubt: Array, inverse: Array) -> Array:
         models = self.models
-        known = models.design.mT @ self.loss.blurred_score(models.design @ theta, 0.0, doubt)
+        known = models.total(self.loss.blurred_score(models.design @ theta, 0.0, doubt))
         return (inverse @ (models.penalty[:, None] * theta - known) + noisy - theta)[models.present]
 
     @cached_property
@@ -93,7 +124,8 @@ class SmoothEstimates(Estimates):
         slope = p * loss.slope(eta, 1.0, doubt) + (1 - p) * loss.slope(eta, 0.0, doubt)
         inverse = models.inverse_hessian(np.maximum(slope, loss.least_curvature))
         jump = loss.blurred_score(eta, 1.0, doubt) - loss.blurred_score(eta, 0.0, doubt)
-        return inverse, ExplicitMatrix((inverse @ (models.design * jump).mT)[models.present])
+        rows = inverse @ (models.design * models.weights * jump).mT
+        return inverse, ExplicitMatrix(rows[models.present])
 
 
 class MedianEstimates(Estimates):
@@ -103,8 +135,8 @@ class MedianEstimates(Estimates):
     sd_range = (0.01, 1.0)
     per_draw = True
 
-    def __init__(self, models: Models, prevalence: float) -> None:
-        super().__init__(models, prevalence, 1.0, 0.5)
+    def __init__(self, models: Models, secret_type: Secret) -> None:
+        super().__init__(models, secret_type, 1.0, 0.5)
         _, records, terms = models.design.shape
         self._lengths = np.linalg.norm(models.design, axis=2, keepdims=True)
         gaps = (np.diff(np.sort(models.design, axis=1), axis=1) > 0).sum(axis=1)

@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from statistics import NormalDist
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from leakgauge.core import Array
 REACH = 1.5
 # Huber's θ strays further than the least-squares θ from which that doubt comes.
 HUBER_REACH = 2.0
+# No fit of a 0/1 secret comes near this log mean. Only heavy noise does, and would overflow.
+LARGEST_LOG_MEAN = 12
 
 
 class Loss(ABC):
@@ -31,6 +34,14 @@ class Loss(ABC):
     @abstractmethod
     def curvature(self, eta: Array, y: Array | float) -> Array:
         """∂²ℓ/∂η²."""
+
+    def curvature_change(self, eta: Array, y: Array | float, reach: Array) -> Array:
+        """The most by which the curvature within `reach` of η differs from that at η.
+
+        This suits a curvature that is monotone on each side of η = 0.
+        """
+        places = eta - reach, eta + reach, np.clip(0, eta - reach, eta + reach)
+        return np.abs([self.curvature(at, y) - self.curvature(eta, y) for at in places]).max(axis=0)
 
     def blurred_score(self, eta: Array, y: float, doubt: Array) -> Array:
         """The score to expect where η is known only to an SD of `doubt`."""
@@ -77,6 +88,31 @@ class Logistic(Loss):
         return math.log(mean / (1 - mean))
 
 
+class Probit(Loss):
+    """Of an outcome that is 0 or 1."""
+
+    canonical = False
+    can_separate = True
+
+    def value(self, eta: Array, y: Array) -> Array:
+        from scipy.special import log_ndtr
+
+        return -log_ndtr((2 * y - 1) * eta)
+
+    def score(self, eta: Array, y: Array | float) -> Array:
+        from scipy.special import erfcx
+
+        sign = 2 * y - 1
+        return sign * math.sqrt(2 / math.pi) / erfcx(-sign * eta / math.sqrt(2))
+
+    def curvature(self, eta: Array, y: Array | float) -> Array:
+        score = self.score(eta, y)
+        return np.clip(score * (score + eta), 0, 1)
+
+    def link(self, mean: float) -> float:
+        return NormalDist().inv_cdf(mean)
+
+
 class Poisson(Loss):
     can_separate = True
 
@@ -87,8 +123,12 @@ class Poisson(Loss):
         return y - self.curvature(eta, y)
 
     def curvature(self, eta: Array, y: Array | float) -> Array:
-        # No fit of a 0/1 secret comes near this mean. Only heavy noise does, and would overflow.
-        return np.exp(np.minimum(eta, 12))
+        return np.exp(np.minimum(eta, LARGEST_LOG_MEAN))
+
+    def curvature_change(self, eta: Array, y: Array | float, reach: Array) -> Array:
+        # Past its cap the score is flat.
+        capped = eta + reach > LARGEST_LOG_MEAN
+        return np.where(capped, math.exp(LARGEST_LOG_MEAN), super().curvature_change(eta, y, reach))
 
     def link(self, mean: float) -> float:
         return math.log(mean)
@@ -141,3 +181,12 @@ class Huber(Loss):
 
         sd = np.maximum(HUBER_REACH * doubt, 1e-12)
         return ndtr((y - eta + self.delta) / sd) - ndtr((y - eta - self.delta) / sd)
+
+
+LOSSES: dict[str, Loss] = {
+    "linear": Squared(),
+    "logistic": Logistic(),
+    "probit": Probit(),
+    "poisson": Poisson(),
+}
+"""Those that take no setting."""

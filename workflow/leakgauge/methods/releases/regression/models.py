@@ -5,27 +5,41 @@ coefficients that a noisy copy most likely came from.
 import numpy as np
 
 from leakgauge.core import Array, Status
+from leakgauge.core.matrices import EPSILON
 from leakgauge.methods.releases.regression.losses import Loss, Squared
 
 NEWTON_STEPS = 200
 GRADIENT_TOLERANCE = 1e-11
-# Curvature this far below that of least squares means that the optimum is at infinity.
-SEPARATION = 1e-8
+FLATTEST = 1e-13
+# Exactly collinear columns leave a singular value of a few rounding errors.
+COLLINEAR = 100 * EPSILON
 
 
 class Models:
     """G models of c terms each. A shorter last model is padded with zero columns."""
 
-    def __init__(self, columns: Array, width: int, intercept: bool, penalty: float) -> None:
-        self.width, self.intercept = min(width, columns.shape[1]), intercept
+    def __init__(
+        self,
+        columns: Array,
+        width: int,
+        intercept: bool,
+        penalty: Array | float,
+        weights: Array | float = 1.0,
+    ) -> None:
+        """`penalty` may have an entry for each term, and `weights` a row for each record."""
+        self.width, self.intercept, self.weights = min(width, columns.shape[1]), intercept, weights
         self.design = self.arrange(columns)
         """G × n × c."""
         self.present = self.arrange(np.ones((1, columns.shape[1])))[:, 0] > 0
         """G × c: which terms are published."""
-        self.penalty = np.full(self.present.shape[1], penalty)
+        self.penalty = np.full(self.present.shape[1], penalty, dtype=float)
         self.penalty[: int(intercept)] = 0
-        self.whitener = _inverse_root(self.hessian(1.0))
+        self.whitener, self.condition = whiten(self.design * np.sqrt(weights), self.penalty)
         """W with Wᵀ(XᵀX + Λ)W a projection. Collinear terms get no weight of their own."""
+        # All solving is done on XW, where no digit is lost to the units of the columns.
+        self._white = self.design @ self.whitener
+        self._shrink = self.whitener.mT @ (self.penalty[:, None] * self.whitener)
+        self._unused = np.eye(self.penalty.size) * ~self.whitener.any(axis=1)[:, None]
 
     def arrange(self, columns: Array) -> Array:
         """Deal the columns out to the models, in order."""
@@ -39,58 +53,91 @@ class Models:
         theta[self.present] = values
         return theta
 
+    def total(self, per_record: Array) -> Array:
+        """Σᵢ wᵢ xᵢ vᵢ, as G × c × 1."""
+        return self.design.mT @ (self.weights * per_record)
+
     def hessian(self, curvature: Array | float) -> Array:
-        """Xᵀ diag(curvature) X + Λ, for a curvature that is a number or G × n × 1."""
-        return self.design.mT @ (curvature * self.design) + np.diag(self.penalty)
+        """Xᵀ diag(w · curvature) X + Λ, for a curvature that is a number or G × n × 1."""
+        return self.total(curvature * self.design) + np.diag(self.penalty)
 
     def inverse_hessian(self, curvature: Array | float) -> Array:
-        root = _inverse_root(self.hessian(curvature))
-        return root @ root.mT
+        return self.whitener @ np.linalg.solve(self._white_hessian(curvature), self.whitener.mT)
 
-    def fit(self, loss: Loss, secret: Array) -> tuple[Array, Status]:
-        """Minimise Σᵢ ℓ(xᵢᵀθ, yᵢ) + θᵀΛθ/2 in each model. Returns G × c coefficients."""
-        y, whitener = secret[:, None], self.whitener
-        unused = np.eye(self.penalty.size) - whitener.mT @ self.hessian(1.0) @ whitener
-        theta = np.zeros((*self.present.shape, 1))
+    def slopes(self, curvature: Array | float) -> Array:
+        """H⁻¹Xᵀ diag(w), G × c × n: how far each record's outcome moves each coefficient."""
+        white = np.linalg.solve(self._white_hessian(curvature), (self._white * self.weights).mT)
+        return self.whitener @ white
+
+    @property
+    def unique(self) -> bool:
+        """False if some terms are collinear, so that many coefficients give one fit."""
+        return bool(self.whitener.any(axis=1).all())
+
+    @property
+    def precision(self) -> float:
+        """A bound on the error of a finished `fit`, as a multiple of the norm of each slope."""
+        return max(10 * GRADIENT_TOLERANCE, EPSILON * self.condition) * self.design[0].size ** 0.5
+
+    def fit(self, loss: Loss, outcome: Array) -> tuple[Array, Status]:
+        """Minimise Σᵢ wᵢ ℓ(xᵢᵀθ, yᵢ) + θᵀΛθ/2 in each model. Returns G × c coefficients.
+
+        Where the records separate, θ runs off until the gradient has faded, as in any program.
+        """
+        y, white = outcome[:, None], self._white
+        place, status = np.zeros((*self.present.shape, 1)), Status.FIT_NOT_CONVERGED
+        enough = GRADIENT_TOLERANCE * np.sqrt(np.sum(self.weights * np.maximum(y**2, 1)))
+        # Huber's loss can be flat in every record, which would leave no Newton step.
+        floor = FLATTEST if loss.canonical or loss.can_separate else 1e-6
         for _ in range(NEWTON_STEPS):
-            eta = self.design @ theta
-            descent = self.design.mT @ loss.score(eta, y) - self.penalty[:, None] * theta
-            descent = whitener.mT @ descent
-            # Huber's loss can be flat in every record, which would leave no Newton step.
-            curvature = loss.curvature(eta, y) + (0 if loss.canonical else 1e-6)
-            hessian = whitener.mT @ self.hessian(curvature) @ whitener + unused
-            if loss.can_separate and np.linalg.eigvalsh(hessian).min() < SEPARATION:
-                return theta[..., 0], Status.SEPARATED
-            if np.abs(descent).max() < GRADIENT_TOLERANCE * np.sqrt(len(y)):
+            eta = white @ place
+            descent = white.mT @ (self.weights * loss.score(eta, y)) - self._shrink @ place
+            hessian = self._white_hessian(loss.curvature(eta, y) + floor)
+            step = np.linalg.solve(hessian, descent)
+            if np.abs(descent).max() < enough:
                 # Where the gradient fades only because θ runs away, the step stays long.
-                step = self.design @ whitener @ np.linalg.solve(hessian, descent)
-                runaway = loss.can_separate and np.abs(step).max() > 0.1
-                return theta[..., 0], Status.SEPARATED if runaway else Status.OK
-            theta = self._search(loss, y, theta, whitener @ np.linalg.solve(hessian, descent))
-        return theta[..., 0], Status.FIT_NOT_CONVERGED
+                runaway = loss.can_separate and np.abs(white @ step).max() > 0.1
+                status = Status.SEPARATED if runaway else Status.OK
+                break
+            if loss.can_separate and np.abs(step).max() > 1 / FLATTEST**0.75:
+                break  # A noisy outcome below 0 or above 1 can leave the loss without a floor.
+            place = self._search(loss, y, place, step)
+        return (self.whitener @ place)[..., 0], status
 
-    def _search(self, loss: Loss, y: Array, theta: Array, step: Array) -> Array:
+    def _white_hessian(self, curvature: Array | float) -> Array:
+        white = self._white
+        return white.mT @ (self.weights * curvature * white) + self._shrink + self._unused
+
+    def _search(self, loss: Loss, y: Array, place: Array, step: Array) -> Array:
         """Halve each model's step until its objective does not rise."""
 
         def objective(at: Array) -> Array:
-            fit = loss.value(self.design @ at, y).sum(axis=(1, 2))
-            return fit + (self.penalty * at[..., 0] ** 2).sum(axis=1) / 2
+            fit = (self.weights * loss.value(self._white @ at, y)).sum(axis=(1, 2))
+            return fit + (at * (self._shrink @ at)).sum(axis=(1, 2)) / 2
 
-        before = objective(theta)
+        before = objective(place)
         for _ in range(50):
-            worse = ~(objective(theta + step) <= before + 1e-13 * np.abs(before))
+            worse = ~(objective(place + step) <= before + 1e-13 * np.abs(before))
             if not worse.any():
                 break
             step[worse] /= 2
-        return theta + step
+        return place + step
 
 
-def _inverse_root(hessian: Array) -> Array:
-    # Equal diagonals first, or columns in raw units would pass for collinear.
-    diagonal = np.diagonal(hessian, axis1=1, axis2=2)
-    unit = 1 / np.sqrt(np.where(diagonal > 0, diagonal, np.inf))[..., None]
-    values, vectors = np.linalg.eigh(unit * hessian * unit.mT)
-    return unit * vectors / np.sqrt(np.where(values > 1e-11, values, np.inf))[:, None, :]
+def whiten(design: Array, penalty: Array) -> tuple[Array, float]:
+    """W with W Wᵀ = (XᵀX + Λ)⁻¹ for G × n × c designs, and their largest condition number.
+
+    It comes from the SVD of X, since XᵀX would square the condition number and lose a real
+    direction, as of a year and its square. Only directions lost in rounding error get zeros.
+    """
+    ridge = np.broadcast_to(np.diag(np.sqrt(penalty)), (len(design), len(penalty), len(penalty)))
+    tall = np.concatenate([design, ridge], axis=1)
+    # Equal lengths first, or columns in raw units would pass for collinear.
+    lengths = np.linalg.norm(tall, axis=1, keepdims=True)
+    lengths = np.where(lengths > 0, lengths, np.inf)
+    _, values, axes = np.linalg.svd(np.linalg.qr(tall / lengths, mode="r"))
+    values = np.where(values > COLLINEAR * values[:, :1], values, np.inf)
+    return axes.mT / lengths.mT / values[:, None], float(np.max(len(penalty) ** 0.5 / values))
 
 
 # The prior's SD, where 1 suits a secret that the model explains fully. A close logistic or
@@ -116,13 +163,15 @@ class Shrinker:
         _, records, terms = design.shape
 
         # A real secret may follow any direction, and follows the principal ones most often.
-        seen = design.mT @ design @ whitener
+        seen = models.total(design) @ whitener
         sizes, axes = np.linalg.eigh(seen.mT @ seen)
         shares = (sizes / np.maximum(sizes.sum(axis=1, keepdims=True), 1e-300) + 1 / terms) / 2
         width = 0 if not real else WIDTH if loss.canonical else 1
         variances = p * (1 - p) * (1 + width**2 * records * shares)
         self._root = (whitener @ axes / np.sqrt(variances)[:, None]).mT
-        self.centre = whitener @ whitener.mT @ design.sum(axis=1)[..., None] * self._loss.link(p)
+        self.centre = (
+            whitener @ whitener.mT @ models.total(np.ones((records, 1))) * self._loss.link(p)
+        )
         """G × c × 1: the model nearest to predicting the prevalence for everyone."""
 
     def shrink(self, noisy: Array, sd: float, steps: int) -> tuple[Array, Array]:
@@ -153,6 +202,6 @@ class Shrinker:
 
     def _surprise(self, theta: Array) -> Array:
         """R s(θ)."""
-        design = self._models.design
-        scores = design.mT @ self._loss.score(design @ theta, self._prevalence)
-        return self._root @ (self._models.penalty[:, None] * theta - scores)
+        models = self._models
+        scores = models.total(self._loss.score(models.design @ theta, self._prevalence))
+        return self._root @ (models.penalty[:, None] * theta - scores)

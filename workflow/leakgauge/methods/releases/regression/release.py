@@ -5,12 +5,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
-from leakgauge.core import LeakgaugeError, PublicColumns, Secret, Shape, Size, Stream, prevalence_of
+from leakgauge.core import Binary, LeakgaugeError, PublicColumns, Secret, Shape, Size, Stream
 from leakgauge.methods.noise import Noise
 from leakgauge.methods.releases.base import Release
 from leakgauge.methods.releases.query import Query
 from leakgauge.methods.releases.regression.estimates import MedianEstimates, SmoothEstimates
-from leakgauge.methods.releases.regression.losses import Huber, Logistic, Poisson, Squared
+from leakgauge.methods.releases.regression.losses import LOSSES, Huber
 from leakgauge.methods.releases.regression.models import Models
 
 HUBER_DELTA = 0.25
@@ -66,20 +66,32 @@ class Regression(Release):
         return Size(rows, shape.n, rows * shape.n, per_draw=self._per_draw(shape.columns is None))
 
     def bind(self, public: PublicColumns, secret_type: Secret, stream: Stream) -> Query:
+        check_secret(secret_type, self.loss)
         width = self._width(public.matrix.shape[1])
         models = Models(public.matrix, width, self.intercept, self.penalty)
-        prevalence, real = prevalence_of(secret_type), public.columns is not None
+        real = public.columns is not None
         if self.loss == "median":
-            return MedianEstimates(models, prevalence)
-        losses = {
-            "linear": Squared(),
-            "logistic": Logistic(),
-            "poisson": Poisson(),
-            "huber": Huber(self.huber_delta or HUBER_DELTA),
-        }
-        return SmoothEstimates(
-            models, losses[self.loss], prevalence, real, self._per_draw(not real)
-        )
+            return MedianEstimates(models, secret_type)
+        loss = Huber(self.huber_delta or HUBER_DELTA) if self.loss == "huber" else LOSSES[self.loss]
+        return SmoothEstimates(models, loss, secret_type, real, self._per_draw(not real))
+
+    def units(self, shape: Shape) -> str:
+        return f"coefficients of {shape.scaling}"
 
     def _width(self, d: int) -> int:
         return d if self.columns_per_model == "all" else self.columns_per_model
+
+
+def check_secret(secret_type: Secret, loss: str, predictor: bool = False) -> None:
+    """Refuse a model whose equations are not linear in a secret of this type."""
+    if isinstance(secret_type, Binary):
+        return
+    if secret_type.width > 1:
+        reason = "a regression has one number for its outcome, and the secret has several classes"
+    elif predictor:
+        reason = "a model is not linear in a continuous secret that is one of its terms"
+    elif loss != "linear":
+        reason = f"only least squares is attacked on a continuous secret, and this loss is {loss}"
+    else:
+        return
+    raise LeakgaugeError(f"release: {reason}. Make the secret binary with --positive.")

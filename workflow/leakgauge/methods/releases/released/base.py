@@ -17,6 +17,7 @@ from leakgauge.core import (
     Output,
     PublicColumns,
     Secret,
+    Shape,
     Stream,
 )
 from leakgauge.files.tables import Numbers, Reading
@@ -70,6 +71,9 @@ class Released(Release):
         a few of its numbers can.
         """
         return None
+
+    def units(self, shape: Shape) -> str:
+        return "the numbers in the file's own units"
 
     def unused(self) -> list[str]:
         """The file's numbers that depend on the secret and are left out of the evidence."""
