@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from leakgauge.pipeline.jobs.parquet import Results
+from leakgauge.pipeline.jobs.results import Results
 from leakgauge.pipeline.tables import schema
 
 READING = {

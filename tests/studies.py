@@ -10,10 +10,10 @@ from unittest.mock import patch
 
 import pandas as pd
 
-from leakgauge.pipeline.jobs.fingerprint import script_path
-from leakgauge.pipeline.jobs.shards import load_files
+from leakgauge.pipeline.jobs.cache import load_files
+from leakgauge.pipeline.jobs.orders import script_path
+from leakgauge.pipeline.jobs.plan import make_plan
 from leakgauge.pipeline.study.config import read_study
-from leakgauge.pipeline.study.plan import make_plan
 
 ROOT = Path(__file__).resolve().parents[1]
 TABLES = ("spectra", "trials", "summary", "thresholds", "exponents", "records")
@@ -28,7 +28,7 @@ def plan(folder, text):
 
 def run_job(job):
     job.save()
-    with patch.object(sys, "argv", ["script", job.stage, job.name]):
+    with patch.object(sys, "argv", ["script", job.name]):
         runpy.run_path(str(script_path(job.stage)))
 
 

@@ -17,7 +17,7 @@ from whole_runs import run_study, timed
 
 from leakgauge.methods.attacks import Attack
 from leakgauge.methods.datasets import Dataset
-from leakgauge.pipeline.study.launch import JOB_ENVIRONMENT
+from leakgauge.pipeline.jobs.launch import JOB_ENVIRONMENT
 from leakgauge.pipeline.trials.assessment import Assessor
 from leakgauge.pipeline.trials.attacking import run_trials
 from leakgauge.pipeline.trials.replicates import draw_replicates, unpack_replicates

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 import leakgauge
-from leakgauge.pipeline.jobs.parquet import Results
+from leakgauge.pipeline.jobs.results import Results
 from leakgauge.pipeline.study.schema import FAMILIES
 from leakgauge.reports.verdict import Finding, Verdict, judge
 from studies import TABLES, read_tables, tables_of

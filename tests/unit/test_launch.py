@@ -1,6 +1,6 @@
 from types import SimpleNamespace
 
-from leakgauge.pipeline.study.launch import Launch
+from leakgauge.pipeline.jobs.launch import Launch
 from studies import plan
 
 
@@ -12,8 +12,8 @@ def test_a_cluster_job_reads_its_own_needs_and_doubles_them_at_each_retry(tmp_pa
     job.save()
     launch = Launch(SimpleNamespace(is_main_process=False))
     wildcards = SimpleNamespace(job=job.name)
-    for need in (launch.memory("trials"), launch.runtime("trials")):
+    for need in (launch.memory, launch.minutes):
         first, second, third = (need(wildcards, attempt) for attempt in (1, 2, 3))
         assert (second, third) == (2 * first, 4 * first)
-    assert launch.memory("trials")(wildcards, 1) > 8 * 4 * 3000**2 / 1e6
-    assert launch.threads("trials")(wildcards) > 1
+    assert launch.memory(wildcards, 1) > 8 * 4 * 3000**2 / 1e6
+    assert launch.threads(wildcards) > 1

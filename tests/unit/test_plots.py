@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from tests.studies import ROOT, plan
 
-from leakgauge.pipeline.jobs.parquet import Results
+from leakgauge.pipeline.jobs.results import Results
 from leakgauge.pipeline.study.plot_settings import Plot
 from leakgauge.pipeline.tables import schema
 from leakgauge.reports import plots

@@ -12,8 +12,7 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 from examples import evidence_of
 from leakgauge.commands.audit.models import model_release
-from leakgauge.commands.audit.releases import parse_release, planned_release
-from leakgauge.commands.audit.request import Request
+from leakgauge.commands.audit.request import AuditRequest, parse_release, planned_release
 from leakgauge.core import LeakgaugeError, Stream
 from leakgauge.files.outputs.numbers import form_of
 from leakgauge.files.tables import Numbers, parse_number
@@ -22,9 +21,8 @@ from leakgauge.methods.datasets.real import Table
 from leakgauge.methods.noise import Noise
 from leakgauge.methods.releases import Release
 from leakgauge.methods.releases.released.base import likely_steps, printed
-from leakgauge.pipeline.study.budget import Budget
-from leakgauge.pipeline.study.config import Limits
-from leakgauge.pipeline.study.grid import Grid, resolve
+from leakgauge.pipeline.study.config import Budget, Limits
+from leakgauge.pipeline.study.grid import Axes, resolve
 from leakgauge.pipeline.trials.attacking import attack_scales
 
 N = 120
@@ -50,8 +48,8 @@ def release_of(path, frame, words=(), **options):
     """The release as the command builds it from its flags, and the table."""
     frame.to_parquet(table := path.with_name("people.parquet"))
     data, reading = Table(path=table, secret="ill", **options).read()
-    request = Request(path, {}, parse_release(words) if words else None, path)
-    grid = Grid(Path.cwd(), Budget(Limits()))
+    request = AuditRequest(path, {}, parse_release(words) if words else None, path)
+    grid = Axes(Path.cwd(), Budget(Limits()))
     (draft,) = grid.expand(planned_release(request, reading), Release, ())
     release = resolve(draft, {"n": data.shape().n, "d": data.shape().d}).part
     release.size(data.shape())

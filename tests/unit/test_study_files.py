@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 from leakgauge.core import LeakgaugeError
-from leakgauge.pipeline.jobs.fingerprint import PACKAGE, SCRIPTS, source_files
+from leakgauge.pipeline.jobs.orders import PACKAGE, SCRIPTS, source_files
 from leakgauge.pipeline.study.config import read_study
 from leakgauge.pipeline.study.schema import FAMILIES, study_schema
 from studies import ROOT, command, plan
@@ -244,7 +244,7 @@ def test_a_stages_hash_covers_all_that_it_imports(stage):
 
 
 def test_planning_imports_no_heavy_library():
-    code = "import sys, leakgauge.pipeline.study.launch; print(*sys.modules)"
+    code = "import sys, leakgauge.pipeline.jobs.launch; print(*sys.modules)"
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True
     ).stdout.split()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from leakgauge.pipeline.jobs.parquet import Results
+from leakgauge.pipeline.jobs.results import Results
 from leakgauge.reports.verdict import Verdict, judge
 from made_results import READING, cell, results_of
 from studies import tables_of

@@ -6,6 +6,7 @@ import stat
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -15,10 +16,11 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.preprocessing import StandardScaler
 
 import leakgauge
-from leakgauge.commands.audit import composing, running
+from leakgauge.commands.audit import api, composing
+from leakgauge.commands.audit.flags import TABLE_FLAGS
 from leakgauge.commands.cli import main
-from leakgauge.commands.cli.audit import TABLE_FLAGS
 from leakgauge.files.tables import TableOptions
+from leakgauge.methods.datasets.real import Table
 from leakgauge.pipeline.study.config import read_study
 from leakgauge.reports.verdict import Verdict
 from studies import command, read_tables
@@ -137,12 +139,12 @@ def outcome(monkeypatch):
     """Stands in for the workflow, which then ends with the status in this dictionary."""
     chosen = {"status": "not_shown_broken"}
 
-    def run(path, plan, cores, progress):
-        folder = Path("results") / plan.study.name
+    def run(path, name, cores, progress):
+        folder = Path("results") / name
         folder.mkdir(exist_ok=True)
         (folder / "verdict.json").write_text(Verdict(headline="", **chosen).model_dump_json())
 
-    monkeypatch.setattr(running, "_run", run)
+    monkeypatch.setattr(api, "_run", run)
     return chosen
 
 
@@ -186,6 +188,16 @@ def test_bad_requests_name_their_cure(audit, outcome, flags, code, words):
     assert not list(Path().glob("*.yaml"))
 
 
+def test_an_audit_parses_its_table_once_and_costs_each_experiment_once(audit, outcome):
+    with (
+        patch.object(Table, "read", autospec=True, side_effect=Table.read) as read,
+        patch.object(composing, "Outline", wraps=composing.Outline) as outline,
+    ):
+        assert audit()[0] == 0
+    assert read.call_count == 1
+    assert outline.call_count == len(read_study([Path("audit-t.yaml")]).trials)
+
+
 def test_every_table_option_has_a_flag():
     assert set(TABLE_FLAGS) == set(TableOptions.model_fields)
 
@@ -201,12 +213,10 @@ def test_an_edited_study_file_is_never_overwritten(audit, outcome):
 
 
 def test_what_is_too_large_is_named_with_the_choices(audit, outcome, monkeypatch):
-    def seconds(plan):
-        slow = "kernel_ridge" in str(plan.study.trials) or "with_noise" in plan.study.trials
-        return 9999 if slow else 1
+    def seconds(name, experiment):
+        return 9999 if "kernel_ridge" in str(experiment) or name == "with_noise" else 1
 
     monkeypatch.setattr(composing, "work_seconds", seconds)
-    monkeypatch.setattr(running, "work_seconds", seconds)
     code, said = audit()
     judged = read_study([Path("audit-t.yaml")]).verdict
     assert code == 0 and judged.planned == ("counts", "regression")

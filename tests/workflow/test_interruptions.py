@@ -11,10 +11,9 @@ from contextlib import chdir
 
 import pytest
 
-from leakgauge.pipeline.jobs import publishing
-from leakgauge.pipeline.jobs.failures import one_line_errors
-from leakgauge.pipeline.jobs.layout import cache_folder, stamp_path
-from leakgauge.pipeline.jobs.shards import save_files
+from leakgauge.pipeline.jobs import results
+from leakgauge.pipeline.jobs.cache import cache_folder, save_files, stamp_path
+from leakgauge.pipeline.jobs.orders import one_line_errors
 from studies import assert_same_tables, command, read_tables, shard_times, tables_of
 
 STUDY = """
@@ -73,7 +72,7 @@ def test_an_interrupted_run_goes_on_where_it_stopped(tmp_path):
 def test_a_full_disk_leaves_the_last_results_whole(tmp_path, monkeypatch, failing_write):
     def publish(version):
         source = cache_folder("tables") / f"{version}.zip"
-        publishing.publish(stamp_path("study", version), [source], version, [])
+        results.publish(stamp_path("study", version), [source], version, [])
 
     def published():
         return {p.name: p.read_bytes() for p in tmp_path.glob("results/study/**/*") if p.is_file()}

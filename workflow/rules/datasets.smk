@@ -1,18 +1,17 @@
 rule sample_datasets:
     """Draw a block of replicates, or read a real table."""
-    input:
-        launch.inputs("datasets", ancient),
     output:
-        launch.shard("datasets"),
+        "results/.cache/datasets/{job}.zip",
     log:
-        launch.log("datasets"),
-    threads: launch.threads("datasets")
+        "results/.cache/logs/{job}.log",
+    threads: launch.threads
     resources:
-        mem_mb=launch.memory("datasets"),
-        runtime=launch.runtime("datasets"),
+        mem_mb=launch.memory,
+        runtime=launch.minutes,
     params:
-        label=launch.label("datasets"),
+        script=launch.script("sample_datasets.py"),
+        label=launch.label,
     message:
         "Dataset: {params.label}"
     shell:
-        launch.command("datasets")
+        "{params.script:q} {wildcards.job} 2> {log:q}"

@@ -1,38 +1,41 @@
 rule draw_plots:
     """Draw each experiment's plots from the tables."""
     input:
-        launch.inputs("plots", ancient),
+        tables=launch.shards("tables"),
     output:
-        launch.shard("plots"),
+        "results/.cache/plots/{job}.zip",
     log:
-        launch.log("plots"),
-    threads: launch.threads("plots")
+        "results/.cache/logs/{job}.log",
+    threads: launch.threads
     resources:
-        mem_mb=launch.memory("plots"),
-        runtime=launch.runtime("plots"),
+        mem_mb=launch.memory,
+        runtime=launch.minutes,
     params:
-        label=launch.label("plots"),
+        script=launch.script("draw_plots.py"),
+        label=launch.label,
     message:
         "Plots: {params.label}"
     shell:
-        launch.command("plots")
+        "{params.script:q} {wildcards.job} 2> {log:q}"
 
 
 rule write_report:
     """Write the verdict and the self-contained report."""
     input:
-        launch.inputs("reports", ancient),
+        tables=launch.shards("tables"),
+        plots=launch.shards("plots"),
     output:
-        launch.shard("reports"),
+        "results/.cache/reports/{job}.zip",
     log:
-        launch.log("reports"),
-    threads: launch.threads("reports")
+        "results/.cache/logs/{job}.log",
+    threads: launch.threads
     resources:
-        mem_mb=launch.memory("reports"),
-        runtime=launch.runtime("reports"),
+        mem_mb=launch.memory,
+        runtime=launch.minutes,
     params:
-        label=launch.label("reports"),
+        script=launch.script("write_report.py"),
+        label=launch.label,
     message:
         "Report: {params.label}"
     shell:
-        launch.command("reports")
+        "{params.script:q} {wildcards.job} 2> {log:q}"

@@ -1,18 +1,19 @@
 rule compute_spectra:
     """Measure the norms of a kernel, or the singular values of a release."""
     input:
-        launch.inputs("spectra", ancient),
+        datasets=launch.shards("datasets"),
     output:
-        launch.shard("spectra"),
+        "results/.cache/spectra/{job}.zip",
     log:
-        launch.log("spectra"),
-    threads: launch.threads("spectra")
+        "results/.cache/logs/{job}.log",
+    threads: launch.threads
     resources:
-        mem_mb=launch.memory("spectra"),
-        runtime=launch.runtime("spectra"),
+        mem_mb=launch.memory,
+        runtime=launch.minutes,
     params:
-        label=launch.label("spectra"),
+        script=launch.script("compute_spectra.py"),
+        label=launch.label,
     message:
         "Spectra: {params.label}"
     shell:
-        launch.command("spectra")
+        "{params.script:q} {wildcards.job} 2> {log:q}"

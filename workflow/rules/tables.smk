@@ -1,35 +1,41 @@
 rule build_tables:
     """Gather the planned shards into Parquet tables."""
     input:
-        launch.inputs("tables", ancient),
+        spectra=launch.shards("spectra"),
+        assessments=launch.shards("assessments"),
+        trials=launch.shards("trials"),
     output:
-        launch.shard("tables"),
+        "results/.cache/tables/{job}.zip",
     log:
-        launch.log("tables"),
-    threads: launch.threads("tables")
+        "results/.cache/logs/{job}.log",
+    threads: launch.threads
     resources:
-        mem_mb=launch.memory("tables"),
-        runtime=launch.runtime("tables"),
+        mem_mb=launch.memory,
+        runtime=launch.minutes,
     params:
-        label=launch.label("tables"),
+        script=launch.script("build_tables.py"),
+        label=launch.label,
     message:
         "Tables: {params.label}"
     shell:
-        launch.command("tables")
+        "{params.script:q} {wildcards.job} 2> {log:q}"
 
 
 rule publish_results:
     """Give the results readable names. Only the stamp is declared, so a failure deletes nothing."""
     input:
-        launch.inputs("published", ancient),
+        tables=launch.shards("tables"),
+        plots=launch.shards("plots"),
+        reports=launch.shards("reports"),
     output:
-        launch.stamp(),
+        f"results/{launch.name}/.published-{{job}}",
     log:
-        launch.log("published"),
+        "results/.cache/logs/{job}.log",
     localrule: True
     params:
-        label=launch.label("published"),
+        script=launch.script("publish_results.py"),
+        label=launch.label,
     message:
         "Publishing: {params.label}"
     shell:
-        launch.command("published")
+        "{params.script:q} {wildcards.job} 2> {log:q}"

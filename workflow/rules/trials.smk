@@ -1,38 +1,42 @@
 rule assess_releases:
     """Find a sweep's noise scales, and the bounds and the utility at each."""
     input:
-        launch.inputs("assessments", ancient),
+        datasets=launch.shards("datasets"),
+        assessments=launch.shards("assessments"),
     output:
-        launch.shard("assessments"),
+        "results/.cache/assessments/{job}.zip",
     log:
-        launch.log("assessments"),
-    threads: launch.threads("assessments")
+        "results/.cache/logs/{job}.log",
+    threads: launch.threads
     resources:
-        mem_mb=launch.memory("assessments"),
-        runtime=launch.runtime("assessments"),
+        mem_mb=launch.memory,
+        runtime=launch.minutes,
     params:
-        label=launch.label("assessments"),
+        script=launch.script("assess_releases.py"),
+        label=launch.label,
     message:
         "Bounds: {params.label}"
     shell:
-        launch.command("assessments")
+        "{params.script:q} {wildcards.job} 2> {log:q}"
 
 
 rule run_trials:
     """Release with noise, attack and score."""
     input:
-        launch.inputs("trials", ancient),
+        datasets=launch.shards("datasets"),
+        assessments=launch.shards("assessments"),
     output:
-        launch.shard("trials"),
+        "results/.cache/trials/{job}.zip",
     log:
-        launch.log("trials"),
-    threads: launch.threads("trials")
+        "results/.cache/logs/{job}.log",
+    threads: launch.threads
     resources:
-        mem_mb=launch.memory("trials"),
-        runtime=launch.runtime("trials"),
+        mem_mb=launch.memory,
+        runtime=launch.minutes,
     params:
-        label=launch.label("trials"),
+        script=launch.script("run_trials.py"),
+        label=launch.label,
     message:
         "Trials: {params.label}"
     shell:
-        launch.command("trials")
+        "{params.script:q} {wildcards.job} 2> {log:q}"

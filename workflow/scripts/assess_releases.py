@@ -1,9 +1,9 @@
 """Find a sweep's noise scales, and the bounds and the utility at each."""
 
 from leakgauge.methods.datasets import Dataset
+from leakgauge.pipeline.jobs.cache import load_arrays, save_arrays
 from leakgauge.pipeline.jobs.inputs import load_replicates
-from leakgauge.pipeline.jobs.jobs import current_job
-from leakgauge.pipeline.jobs.shards import load_arrays, save_arrays
+from leakgauge.pipeline.jobs.orders import current_job
 from leakgauge.pipeline.trials.assessment import Assessor
 from leakgauge.pipeline.trials.sweep import Sweep
 

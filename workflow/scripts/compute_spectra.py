@@ -4,9 +4,9 @@ import os
 
 from leakgauge.methods.kernels import Kernel
 from leakgauge.methods.releases import Release
+from leakgauge.pipeline.jobs.cache import save_arrays
 from leakgauge.pipeline.jobs.inputs import load_replicates
-from leakgauge.pipeline.jobs.jobs import current_job
-from leakgauge.pipeline.jobs.shards import save_arrays
+from leakgauge.pipeline.jobs.orders import current_job
 from leakgauge.pipeline.trials.spectra import measure_spectra
 
 with current_job() as job:

@@ -2,9 +2,9 @@
 
 import matplotlib
 
-from leakgauge.pipeline.jobs.jobs import current_job
-from leakgauge.pipeline.jobs.parquet import Results
-from leakgauge.pipeline.jobs.shards import save_files
+from leakgauge.pipeline.jobs.cache import save_files
+from leakgauge.pipeline.jobs.orders import current_job
+from leakgauge.pipeline.jobs.results import Results
 from leakgauge.reports.plots import plot_files
 
 matplotlib.use("agg")

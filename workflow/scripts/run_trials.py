@@ -1,9 +1,9 @@
 """Release with noise and attack, for every cell of a sweep on a block of replicates."""
 
 from leakgauge.methods.attacks import Attack
+from leakgauge.pipeline.jobs.cache import save_arrays
 from leakgauge.pipeline.jobs.inputs import load_columns, load_replicates
-from leakgauge.pipeline.jobs.jobs import current_job
-from leakgauge.pipeline.jobs.shards import save_arrays
+from leakgauge.pipeline.jobs.orders import current_job
 from leakgauge.pipeline.trials.attacking import run_trials
 from leakgauge.pipeline.trials.sweep import Sweep
 

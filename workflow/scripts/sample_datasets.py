@@ -1,8 +1,8 @@
 """Draw a block of replicates, or read a real table."""
 
 from leakgauge.methods.datasets import Dataset
-from leakgauge.pipeline.jobs.jobs import current_job
-from leakgauge.pipeline.jobs.shards import save_arrays
+from leakgauge.pipeline.jobs.cache import save_arrays
+from leakgauge.pipeline.jobs.orders import current_job
 from leakgauge.pipeline.trials.replicates import draw_replicates
 
 with current_job() as job:

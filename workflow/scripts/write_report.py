@@ -1,8 +1,8 @@
 """Write the verdict and the self-contained report."""
 
-from leakgauge.pipeline.jobs.jobs import current_job
-from leakgauge.pipeline.jobs.parquet import Results
-from leakgauge.pipeline.jobs.shards import load_files, save_files
+from leakgauge.pipeline.jobs.cache import load_files, save_files
+from leakgauge.pipeline.jobs.orders import current_job
+from leakgauge.pipeline.jobs.results import Results
 from leakgauge.reports.page import render
 from leakgauge.reports.verdict import judge
 

@@ -13,8 +13,8 @@ import pyarrow.parquet as pq
 
 from leakgauge.core import LeakgaugeError, suggest
 from leakgauge.files.text import latex_text, markdown_text, spreadsheet_text
-from leakgauge.pipeline.jobs.layout import RESULTS
-from leakgauge.pipeline.jobs.parquet import FORMAT_VERSION, SMALL_TABLES
+from leakgauge.pipeline.jobs.cache import RESULTS
+from leakgauge.pipeline.jobs.results import FORMAT_VERSION, SMALL_TABLES
 
 TABLES = (*SMALL_TABLES, "trials")
 MOST_TYPESET_ROWS = 10_000

@@ -1,25 +1,44 @@
-"""The audit from Python."""
+"""From a request to its verdict. The workflow runs in a process of its own."""
 
 from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Mapping
+import re
+import subprocess
+import sys
+from collections import deque
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from leakgauge.commands.audit.composing import (
+    CHOICES,
+    PLANNED_SECONDS,
+    Composer,
+    duration,
+    write_study,
+)
 from leakgauge.commands.audit.models import model_release
-from leakgauge.commands.audit.request import Request
-from leakgauge.commands.audit.running import run_audit
+from leakgauge.commands.audit.request import AuditRequest, as_written
 from leakgauge.core import LeakgaugeError
-from leakgauge.files.tables import TableOptions
-from leakgauge.pipeline.jobs.atomic import atomic_file
-from leakgauge.pipeline.jobs.layout import cache_folder
-from leakgauge.pipeline.study.fields import check_keys
+from leakgauge.files.tables import Reading, TableOptions
+from leakgauge.methods.datasets.real import Table
+from leakgauge.pipeline.jobs.cache import RESULTS, atomic_file, cache_folder
+from leakgauge.pipeline.jobs.naming import Names
+from leakgauge.pipeline.jobs.orders import MESSAGE_PREFIX
+from leakgauge.pipeline.jobs.results import failure_of, is_published
+from leakgauge.pipeline.jobs.tasks import inspect
+from leakgauge.pipeline.study.config import TooLargeError, build_study
+from leakgauge.pipeline.study.fields import StudyError, check_keys, validated
 from leakgauge.reports.verdict import Verdict
 
 if TYPE_CHECKING:
     import pandas as pd
+
+LISTS = ("positive", "public", "ignore", "categorical")
+STEPS = re.compile(r"(\d+) of (\d+) steps")
+LOG_LINES = 30
 
 
 def audit_table(
@@ -57,7 +76,7 @@ def audit_table(
             raise LeakgaugeError("`model` is the release. Remove `release` and `released`.")
         options, settings, coefficients = model_release(model, path, options)
         released = _keep("\n".join(["estimate", *map(repr, coefficients), ""]).encode(), "csv")
-    request = Request(
+    request = AuditRequest(
         table=path,
         options=options,
         release=_plain(settings) or None,
@@ -105,3 +124,98 @@ def _keep(content: bytes, suffix: str) -> Path:
     with atomic_file(path, private=True) as file:
         file.write(content)
     return path
+
+
+def run_audit(
+    request: AuditRequest,
+    say: Callable[[str], None] = lambda line: None,
+    progress: Callable[[int, int], None] = lambda done, steps: None,
+) -> Verdict:
+    options, reading = _read(request)
+    for line in reading.lines():
+        say(line)
+    dataset = {"kind": "table", "path": as_written(request.table), **options}
+    composer = Composer(request, dataset, reading)
+    try:
+        study = composer.study()
+        seconds, name = composer.seconds(study["trials"]), build_study(study).name
+    except StudyError as error:
+        raise LeakgaugeError(_in_flags(error)) from None
+    path = write_study(study)
+    if seconds > PLANNED_SECONDS:
+        raise LeakgaugeError(
+            f"at full size this audit needs {duration(seconds)}. {CHOICES}; or run it as it is,"
+            f" with `leakgauge run {path}`."
+        )
+    for note in study["verdict"].get("notes", ()):
+        say(note)
+    say(f"Running {path}" + (f", which needs {duration(seconds)}." if seconds > 120 else "."))
+    _run(path, name, request.cores, progress)
+    folder = RESULTS / name
+    verdict = Verdict.model_validate_json((folder / "verdict.json").read_bytes())
+    return verdict.model_copy(update={"study": str(path), "report": str(folder / "report.html")})
+
+
+def _read(request: AuditRequest) -> tuple[dict[str, Any], Reading]:
+    """Names are taken as given and, failing that, as lists with commas."""
+
+    def read(options: dict[str, Any]) -> tuple[dict[str, Any], Reading]:
+        table = validated(Table, {"path": request.table.expanduser(), **options}, ())
+        plain = table.settings()
+        found = inspect(table, Names({}))
+        found.save()  # Planning then need not parse the table again.
+        return {key: plain[key] for key in options}, Reading.model_validate(found.reading)
+
+    given = request.options
+    try:
+        return read(given)
+    except LeakgaugeError:
+        lists = {key: given[key] for key in LISTS if isinstance(given.get(key), list)}
+        if not any("," in str(name) for names in lists.values() for name in names):
+            raise
+    return read(given | {key: ",".join(map(str, own)).split(",") for key, own in lists.items()})
+
+
+def _in_flags(error: StudyError) -> str:
+    """A place in a study file means nothing to somebody who did not write one."""
+    if isinstance(error, TooLargeError):
+        return f"{error.excess} {CHOICES}; or name a smaller --release."
+    match error.place:
+        case ("trials", _, *keys):
+            return str(StudyError(tuple(keys), error.problem))
+        case ("verdict", key):
+            return f"--{key.replace('_', '-')}: {error.problem}"
+    return str(error)
+
+
+def _run(path: Path, name: str, cores: int | None, progress: Callable[[int, int], None]) -> None:
+    # -P keeps files in the user's folder from being imported.
+    command = [sys.executable, "-P", "-m", "leakgauge", "run", str(path.absolute())]
+    ending: deque[str] = deque(maxlen=LOG_LINES)
+    messages = []
+    with subprocess.Popen(
+        [*command, "--cores", str(cores or "all")],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        errors="replace",
+    ) as workflow:
+        try:
+            for line in workflow.stdout or ():
+                ending.append(line)
+                if steps := STEPS.match(line):
+                    progress(int(steps[1]), int(steps[2]))
+                elif line.startswith(MESSAGE_PREFIX):
+                    messages.append(line.removeprefix(MESSAGE_PREFIX).strip())
+        except BaseException:
+            workflow.terminate()
+            raise
+    if workflow.returncode and (cause := failure_of(name) or next(iter(messages), None)):
+        raise LeakgaugeError(cause)
+    if workflow.returncode or not is_published(name):
+        causes = [line.strip() for line in ending if re.match(r"[\w.]+(Error|Exception): ", line)]
+        raise LeakgaugeError(
+            f"the workflow stopped{f' ({causes[0]})' if causes else ''}. To see why, run"
+            f" `leakgauge run {path}`."
+        )

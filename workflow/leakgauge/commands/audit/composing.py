@@ -1,20 +1,21 @@
-"""The study that answers a request: each release as planned, and with other noise."""
+"""The study file that answers a request: each release as planned, and with other noise."""
 
+import hashlib
 import math
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from leakgauge.commands.audit.releases import EXAMPLES, Tree, planned_release
-from leakgauge.commands.audit.request import Request
+from leakgauge.commands.audit.request import EXAMPLES, AuditRequest, Tree, planned_release
 from leakgauge.core import LeakgaugeError
 from leakgauge.files.tables import Reading
 from leakgauge.methods.noise import Noise
 from leakgauge.methods.releases import Release
-from leakgauge.pipeline.study.budget import Budget
-from leakgauge.pipeline.study.config import Limits, build_study
-from leakgauge.pipeline.study.grid import Grid, resolve
-from leakgauge.pipeline.study.plan import Plan, make_plan
+from leakgauge.pipeline.jobs.cache import atomic_file
+from leakgauge.pipeline.jobs.outline import Outline
+from leakgauge.pipeline.study.config import Budget, Limits, TooLargeError, build_study
+from leakgauge.pipeline.study.grid import Axes, resolve
+from leakgauge.pipeline.study.study_file import study_text
 
 EPSILONS = (0.3, 1, 3, 10)
 EXAMPLE_MECHANISMS = ("gaussian", "randomized_response")
@@ -23,14 +24,16 @@ PLANNED_DRAWS, SWEEP_DRAWS = 20, 8
 # Estimated seconds on one core. What nobody asked for by name gets less patience.
 EXAMPLE_SECONDS, PLANNED_SECONDS = 180, 3600
 CHOICES = "Audit a sample with --sample N, or use fewer columns with --public"
+ADVICE = "# Edit it as you like, and run it with `leakgauge run`. An audit then leaves it alone.\n"
 
 
 @dataclass
 class Composer:
-    request: Request
+    request: AuditRequest
     dataset: Tree
     reading: Reading
     notes: list[str] = field(default_factory=list)
+    _estimates: dict[str, float] = field(default_factory=dict)
 
     def study(self) -> Tree:
         request = self.request
@@ -47,7 +50,7 @@ class Composer:
                 return self._whole(trials)
             raise LeakgaugeError(" ".join(self.notes))
         trials = self._experiments("planned", "with_noise", release, MECHANISMS)
-        seconds = work_seconds(plan_of(self._whole(trials)))
+        seconds = self.seconds(trials)
         if seconds > PLANNED_SECONDS and len(trials) > 1:
             trials = {"planned": trials["planned"]}
             self.notes.append(
@@ -55,6 +58,13 @@ class Composer:
                 f" {duration(seconds)}. {CHOICES}."
             )
         return self._whole(trials)
+
+    def seconds(self, trials: dict[str, Tree]) -> float:
+        """The estimated work of these experiments on one core. Each is checked, and only once."""
+        for name, experiment in trials.items():
+            if repr(experiment) not in self._estimates:
+                self._estimates[repr(experiment)] = work_seconds(name, experiment)
+        return sum(self._estimates[repr(experiment)] for experiment in trials.values())
 
     def _examples(self) -> dict[str, Tree]:
         chosen: dict[str, Tree] = {}
@@ -79,15 +89,16 @@ class Composer:
     def _obstacle(self, release: Tree, experiments: dict[str, Tree]) -> str | None:
         asked = [release["kind"], *(f"{k}={release[k]}" for k in ("k", "loss") if k in release)]
         start = f"`--release {' '.join(asked)}` was not run"
+        name, planned = next(iter(experiments.items()))
+        if self.request.epsilon is not None and not self._fitting(
+            name, release, [planned["noise"]]
+        ):
+            return f"{start}: this noise gives it no ε."
         try:
-            seconds = work_seconds(plan_of(self._whole(experiments)))
-        except LeakgaugeError as error:
+            seconds = self.seconds(experiments)
+        except TooLargeError:
             # Any other error is about the request, and would stop every example alike.
-            if "limits.memory_gb" in str(error):
-                return f"{start}: it needs more memory than there is. {CHOICES}."
-            if "gives no guarantee" in str(error):
-                return f"{start}: this noise gives it no ε."
-            raise
+            return f"{start}: it needs more memory than there is. {CHOICES}."
         if seconds <= EXAMPLE_SECONDS:
             return None
         return f"{start}: it needs {duration(seconds)}. Ask for it by name, or add --sample N."
@@ -142,12 +153,12 @@ class Composer:
 
     def _fitting(self, name: str, release: Tree, noises: list[Tree]) -> list[Tree]:
         """The noises that can be applied to this release."""
-        grid, place = Grid(Path.cwd(), Budget(Limits())), ("trials", name)
+        axes, place = Axes(Path.cwd(), Budget(Limits())), ("trials", name)
         sizes = {"n": self.reading.rows_used, "d": len(self.reading.names("public"))}
-        parts = [resolve(d, sizes).part for d in grid.expand(release, Release, (*place, "release"))]
+        parts = [resolve(d, sizes).part for d in axes.expand(release, Release, (*place, "release"))]
         fitting = []
         for noise in noises:
-            law = resolve(grid.expand(noise, Noise, (*place, "noise"))[0], sizes).part
+            law = resolve(axes.expand(noise, Noise, (*place, "noise"))[0], sizes).part
             try:
                 for part in parts:
                     part.check_noise(law)
@@ -157,15 +168,8 @@ class Composer:
         return fitting
 
 
-def plan_of(study: Tree) -> Plan:
-    plan = make_plan(build_study(study), Path.cwd())
-    for inspection in plan.inspections:
-        inspection.save()  # Later plans then need not read the table again.
-    return plan
-
-
-def work_seconds(plan: Plan) -> float:
-    return sum(job.seconds for job in plan.jobs if job.stage in ("assessments", "trials"))
+def work_seconds(name: str, experiment: Tree) -> float:
+    return Outline(build_study({"name": "audit", "trials": {name: experiment}}), Path.cwd()).seconds
 
 
 def duration(seconds: float) -> str:
@@ -176,3 +180,22 @@ def duration(seconds: float) -> str:
 
 def _given(settings: Tree) -> Tree:
     return {key: value for key, value in settings.items() if value is not None}
+
+
+def write_study(study: dict[str, Any]) -> Path:
+    path = Path(f"{study['name']}.yaml")
+    if path.exists():
+        first, _, rest = path.read_bytes().partition(b"\n")
+        if first != _signature(rest):
+            raise LeakgaugeError(
+                f"{path} was edited, or was not written by an audit, so it is left as it is. Run it"
+                " with `leakgauge run`, remove it, or choose another --name."
+            )
+    body = (ADVICE + study_text(study, share_parts=True)).encode()
+    with atomic_file(path) as file:
+        file.write(_signature(body) + b"\n" + body)
+    return path
+
+
+def _signature(body: bytes) -> bytes:
+    return f"# Written by `leakgauge audit` ({hashlib.sha256(body).hexdigest()[:12]}).".encode()

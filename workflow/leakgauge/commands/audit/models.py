@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 import numpy as np
 
-from leakgauge.commands.audit.releases import Tree
+from leakgauge.commands.audit.request import Tree
 from leakgauge.core import Array, LeakgaugeError, PublicColumns
 from leakgauge.files.tables import Reading
 from leakgauge.methods.datasets.real import Table

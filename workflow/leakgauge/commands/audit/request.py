@@ -1,15 +1,41 @@
-"""What a curator asks for, from the command line or from Python."""
+"""What a curator asks for, and the release that it names, in scikit-learn's words too."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from leakgauge.core import LeakgaugeError
+from leakgauge.files.outputs.numbers import form_of
+from leakgauge.files.tables import Reading
+from leakgauge.pipeline.study.study_file import merged, parse_overrides
+
+Tree = dict[str, Any]
+
+RELEASED = {
+    "kernel_ridge": "released_kernel_ridge",
+    "regression": "released_regression",
+    "marginals": "released_counts",
+}
+KERNEL_KINDS = {"rbf": "gaussian", "poly": "polynomial", "linear": "polynomial"}
+KERNEL_KEYS = {"gamma": "a", "coef0": "b", "degree": "p"}
+ONE_MODEL = {"columns_per_model": "all", "intercept": True}
+
+EXAMPLES: dict[str, list[Tree]] = {
+    "counts": [{"kind": "marginals", "k": 2}, {"kind": "marginals", "k": 1}],
+    "regression": [
+        # Without a penalty, the fit runs away on any table that a plane separates.
+        {"kind": "regression", "loss": "logistic", **ONE_MODEL, "penalty": 1},
+        {"kind": "regression", "loss": "linear", **ONE_MODEL},
+    ],
+    "kernel_ridge": [{"kind": "kernel_ridge", "kernel": {"kind": "gaussian", "a": "1/d"}}],
+}
+"""For each example, the first choice that can run is audited."""
 
 
 @dataclass(frozen=True)
-class Request:
+class AuditRequest:
     table: Path
     options: dict[str, Any]
     """Those fields of `TableOptions` that were given."""
@@ -50,3 +76,70 @@ def as_written(path: Path) -> str:
         return str(whole)
     text = str(whole.relative_to(Path.cwd()))
     return f"./{text}" if text.startswith("~") else text
+
+
+def parse_release(words: Sequence[str]) -> Tree:
+    """A kind or a YAML mapping, and then KEY=VALUE words, in which a dot goes one level down."""
+    release = parse_overrides([f"release={words[0]}"])["release"]
+    release = release if isinstance(release, dict) else {"kind": release}
+    for word in words[1:]:
+        if "=" not in word:
+            raise LeakgaugeError(
+                f"--release: {word!r} is not KEY=VALUE. Name one release, after the table, as in"
+                " --release marginals k=2."
+            )
+        ((key, value),) = parse_overrides([word]).items()
+        for step in reversed(key.split(".")):
+            value = {step: value}
+        release = merged(_with_kernel_mapping(release), _with_kernel_mapping(value))
+    return release
+
+
+def planned_release(request: AuditRequest, reading: Reading) -> Tree:
+    release = dict(request.release or {})
+    if request.released and "kind" not in release:
+        release = {"kind": form_of(request.released)} | release
+    kind = {"counts": "marginals"}.get(str(release.get("kind")), release.get("kind"))
+    release["kind"] = kind
+    if kind == "kernel_ridge":
+        release = _kernel_ridge(release)
+    sets = release.get("column_sets")
+    if isinstance(sets, str | list) and all(isinstance(name, str) for name in sets):
+        release["column_sets"] = [sets.split(",") if isinstance(sets, str) else sets]
+    if request.released is None:
+        return {"kind": kind} | ONE_MODEL | release if kind == "regression" else release
+    if str(kind) not in RELEASED:
+        raise LeakgaugeError(f"--released goes with --release {' or '.join(RELEASED)}.")
+    if kind == "marginals":
+        release = {"secret": reading.secret, "positive": list(reading.positive)} | release
+    del release["kind"]
+    return {"kind": RELEASED[str(kind)], "path": as_written(request.released)} | release
+
+
+def _with_kernel_mapping(release: Tree) -> Tree:
+    kernel = release.get("kernel")
+    return release | {"kernel": {"kind": kernel}} if isinstance(kernel, str) else release
+
+
+def _kernel_ridge(given: Tree) -> Tree:
+    release = dict(_with_kernel_mapping(given))
+    if "alpha" in release:
+        if "ridge" in release:
+            raise LeakgaugeError("--release: `alpha` is another name for `ridge`. Remove one.")
+        release["ridge"] = release.pop("alpha")
+    kernel = release.get("kernel") or {}
+    if not isinstance(kernel, dict):
+        return release
+    kernel = {"kind": "gaussian"} | kernel
+    for theirs, ours in KERNEL_KEYS.items():
+        for place in (release, kernel):
+            if (value := place.pop(theirs, None)) not in (None, "None"):
+                kernel[ours] = value
+    name = str(kernel["kind"])
+    defaults: dict[str, Tree] = {
+        "linear": {"a": 1, "b": 0, "p": 1},
+        "poly": {"a": "1/d", "b": 1, "p": 3},
+        **{distance: {"a": "1/d"} for distance in ("rbf", "gaussian", "laplacian")},
+    }
+    kind = {"kind": KERNEL_KINDS.get(name, kernel["kind"])}
+    return release | {"kernel": kind | defaults.get(name, {}) | kernel | kind}

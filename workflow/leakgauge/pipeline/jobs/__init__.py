@@ -1,1 +1,1 @@
-"""Files: the cache of shards, the result tables, and the published folder of a study."""
+"""How a study runs: its plan, the cache, Snakemake, and the published results."""

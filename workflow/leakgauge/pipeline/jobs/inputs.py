@@ -7,8 +7,8 @@ import numpy as np
 
 from leakgauge.core import Array
 from leakgauge.methods.datasets import Dataset
-from leakgauge.pipeline.jobs.jobs import Job
-from leakgauge.pipeline.jobs.shards import load_arrays
+from leakgauge.pipeline.jobs.cache import load_arrays
+from leakgauge.pipeline.jobs.orders import Job
 from leakgauge.pipeline.trials.replicates import Replicate, unpack_replicates
 
 

@@ -1,1 +1,1 @@
-"""From a study file to the jobs that compute it."""
+"""What is asked: the study file, its grid and formulas, and its schema."""

@@ -1,5 +1,6 @@
-"""The keys of a study file. Parts stay as written here, until the grid expands them."""
+"""The keys of a study file and its limits. Parts stay as written, until the grid expands them."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
@@ -9,9 +10,22 @@ from typing import Any
 from pydantic import Field, field_validator, model_validator
 
 from leakgauge.core import Settings, suggest
-from leakgauge.pipeline.study.fields import Place, check_keys, field_types, refuse, validated
-from leakgauge.pipeline.study.loading import FILE_KB, load_yaml, merged
+from leakgauge.pipeline.study.fields import (
+    Place,
+    StudyError,
+    check_keys,
+    field_types,
+    refuse,
+    validated,
+)
 from leakgauge.pipeline.study.plot_settings import Plot
+from leakgauge.pipeline.study.study_file import FILE_KB, load_yaml, merged
+
+CURES = {
+    "cells": "Shorten an axis",
+    "trials": "Lower `replicates` or `draws`",
+    "jobs": "Lower `replicates`, shorten an axis",
+}
 
 
 class Limits(Settings):
@@ -138,3 +152,52 @@ def _build(model: Any, given: Any, place: Place) -> Any:
 def _scientific(text: str) -> str | float:
     """Let 1e6 stand for a whole number."""
     return float(text) if re.fullmatch(r"\d+(\.\d*)?[eE]\+?\d+", text) else text
+
+
+class TooLargeError(StudyError):
+    """A job needs more memory than the limit. `excess` says so without the cure."""
+
+    def __init__(self, place: Place, excess: str) -> None:
+        super().__init__(
+            place,
+            f"{excess} Use fewer records (`n`, or `sample` for a table), a smaller release or"
+            " another attack, or raise `limits.memory_gb` on a larger machine.",
+        )
+        self.excess = excess
+
+
+class Budget:
+    """The running totals of a study, held to its limits."""
+
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self.memory = limits.memory_gb * 1e9 if limits.memory_gb else machine_memory()
+        self.cells = self.trials = 0
+
+    def check(self, what: str, count: float, place: Place) -> None:
+        if count > (limit := getattr(self._limits, what)):
+            raise refuse(
+                place,
+                f"this makes at least {count:,.0f} {what}, and the limit is {limit:,}."
+                f" {CURES[what]}, or raise `limits.{what}`.",
+            )
+
+    def spend(self, cells: int, trials_each: int, place: Place) -> None:
+        self.cells += cells
+        self.trials += cells * trials_each
+        self.check("cells", self.cells, place)
+        self.check("trials", self.trials, place)
+
+    def check_memory(self, needed: float, what: str, place: Place) -> None:
+        if needed > self.memory:
+            sizes = f"{needed / 1e9:,.1f} GB, and the limit is {self.memory / 1e9:,.1f} GB"
+            raise TooLargeError(place, f"the {what} needs about {sizes}.")
+
+
+def machine_memory() -> float:
+    """Bytes of memory here, or the container's share of them."""
+    import psutil
+
+    limit = Path("/sys/fs/cgroup/memory.max")
+    share = limit.read_text().strip() if limit.is_file() else ""
+    return min(psutil.virtual_memory().total, int(share) if share.isdigit() else math.inf)

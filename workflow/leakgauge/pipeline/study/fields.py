@@ -31,18 +31,27 @@ def field_types(model: type[BaseModel]) -> dict[str, FieldType]:
     return {name: _classify(field.annotation) for name, field in model.model_fields.items()}
 
 
-def refuse(place: Place, problem: object) -> LeakgaugeError:
-    return LeakgaugeError(f"{'.'.join(place)}: {problem}" if place else str(problem))
+class StudyError(LeakgaugeError):
+    """A problem, and the keys that lead to its place in the study file."""
+
+    def __init__(self, place: Place, problem: object) -> None:
+        super().__init__(f"{'.'.join(place)}: {problem}" if place else str(problem))
+        self.place, self.problem = place, str(problem)
+
+
+def refuse(place: Place, problem: object) -> StudyError:
+    return StudyError(place, problem)
 
 
 @contextmanager
 def blaming(place: Place) -> Iterator[None]:
-    """Put the experiment's place before a part's own message, which may start with a key."""
+    """Put the experiment's place before a part's own message, which may start with its keys."""
     try:
         yield
     except LeakgaugeError as error:
-        keyed = re.match(r"(release|noise|kernel)[.:]", str(error))
-        raise LeakgaugeError(f"{'.'.join(place)}{'.' if keyed else ': '}{error}") from None
+        keyed = re.fullmatch(r"(?s)((?:release|noise|kernel)(?:\.[^:]*)?): (.*)", str(error))
+        keys, problem = (keyed[1].split("."), keyed[2]) if keyed else ((), error)
+        raise refuse((*place, *keys), problem) from None
     except OverflowError:
         raise refuse(place, "its matrix is too large to count. Lower `n`, `d` or `k`.") from None
 

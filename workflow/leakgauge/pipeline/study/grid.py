@@ -9,7 +9,7 @@ from typing import Any
 
 from leakgauge.core import Part, Settings
 from leakgauge.methods.noise import Noise
-from leakgauge.pipeline.study.budget import Budget
+from leakgauge.pipeline.study.config import Budget
 from leakgauge.pipeline.study.fields import (
     FieldType,
     Place,
@@ -44,7 +44,7 @@ class Resolved:
     """The formula behind each setting that depends on n or d, by its path within the part."""
 
 
-class Grid:
+class Axes:
     """Expands parts, and refuses an axis or a product past the limit before building it."""
 
     def __init__(self, folder: Path, budget: Budget) -> None:

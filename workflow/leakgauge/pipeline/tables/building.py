@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from leakgauge.core import Array
-from leakgauge.pipeline.jobs.jobs import Job, replicate_range
-from leakgauge.pipeline.jobs.shards import load_arrays
+from leakgauge.pipeline.jobs.cache import load_arrays
+from leakgauge.pipeline.jobs.orders import Job, replicate_range
 from leakgauge.pipeline.tables import schema
 from leakgauge.pipeline.tables.curves import STATUS_NAMES, Curve
 from leakgauge.pipeline.tables.exponents import Point, exponent_rows

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from leakgauge.core import Array
-from leakgauge.pipeline.jobs.parquet import table_writer
+from leakgauge.pipeline.jobs.results import table_writer
 from leakgauge.pipeline.tables.schema import LEADING, PART_ORDER
 
 Row = dict[str, Any]

@@ -9,7 +9,7 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from leakgauge.pipeline.jobs.parquet import Results
+from leakgauge.pipeline.jobs.results import Results
 from leakgauge.reports.page.listings import MOST_ROWS, failures, readings, records_at_risk
 from leakgauge.reports.verdict import Verdict, words
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from leakgauge.files.tables import Reading
-from leakgauge.pipeline.jobs.parquet import Results
+from leakgauge.pipeline.jobs.results import Results
 from leakgauge.reports.verdict.cells import Row, grouped, release_key, rows_of
 from leakgauge.reports.verdict.words import (
     dataset_words,

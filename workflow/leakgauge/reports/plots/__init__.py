@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from leakgauge.pipeline.jobs.parquet import Results
+from leakgauge.pipeline.jobs.results import Results
 from leakgauge.pipeline.study.plot_settings import Plot
 from leakgauge.pipeline.tables.schema import THRESHOLDS
 from leakgauge.reports.plots import accuracy, growth

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from leakgauge.methods.bounds.privacy import largest_delta, usual_delta
-from leakgauge.pipeline.jobs.parquet import Results
+from leakgauge.pipeline.jobs.results import Results
 from leakgauge.reports.verdict import remedies
 from leakgauge.reports.verdict.cells import Cell, Row, cells_of, grouped, release_key, rows_of
 from leakgauge.reports.verdict.findings import Finding, Verdict

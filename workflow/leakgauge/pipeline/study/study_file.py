@@ -1,11 +1,12 @@
-"""Reading a study file. Every scalar stays text, since YAML would read `no` or `010` wrongly."""
+"""A study file as text, in and out. Scalars stay text: YAML would read `no` or `010` wrongly."""
 
-import codecs
+import math
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import yaml
+from charset_normalizer import from_bytes
 
 from leakgauge.core import LeakgaugeError
 
@@ -14,6 +15,8 @@ DEEPEST = 30
 TOO_DEEP = f"nested more than {DEEPEST} deep. Flatten the lists."
 NULLS = ("", "~", "null", "Null", "NULL")
 MERGE = "<<"
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+PATH_KEYS = ("path", "query_file")
 
 
 def load_yaml(path: Path, file_kb: float = FILE_KB) -> dict[str, Any]:
@@ -25,7 +28,7 @@ def load_yaml(path: Path, file_kb: float = FILE_KB) -> dict[str, Any]:
             f"{path} has {path.stat().st_size / 1000:,.0f} kB, and the limit is {file_kb:,.0f}. Use"
             " lists and ranges, or raise it with --config 'limits={file_kb: N}'."
         )
-    tree = _parse(_decode(path.read_bytes()), str(path), file_kb)
+    tree = _parse(_decode(path), str(path), file_kb)
     if not isinstance(tree, dict):
         raise LeakgaugeError(f"{path} is not a study. It needs keys such as `name` and `trials`.")
     return tree
@@ -65,13 +68,14 @@ def merged(base: Any, changes: Any) -> Any:
     return base | {key: merged(base.get(key), value) for key, value in changes.items()}
 
 
-def _decode(content: bytes) -> str:
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return content.decode("utf-16", errors="replace")
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return content.decode("cp1252", errors="replace")
+def _decode(path: Path) -> str:
+    # A table's `encoding:` in the study says nothing of the study file, so ignore declarations.
+    text = from_bytes(
+        path.read_bytes(), cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+    ).best()
+    if text is None:
+        raise LeakgaugeError(f"{path} is not text. Save it as UTF-8.")
+    return str(text).removeprefix("\ufeff")
 
 
 class _Builder:
@@ -140,3 +144,55 @@ class _Builder:
 
 def _at(event: Any, problem: str) -> ValueError:
     return ValueError(f"line {event.start_mark.line + 1}: {problem}")
+
+
+class _Dumper(yaml.SafeDumper):
+    """Writes text such as 1e-3 or true without quotes: the loader reads every scalar as text."""
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        tag = self.resolve(yaml.ScalarNode, text, (True, False))
+        bare = tag.rpartition(":")[2] in ("int", "float", "bool")
+        return self.represent_scalar(tag if bare else "tag:yaml.org,2002:str", text)
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+
+
+class _SharingDumper(_Dumper):
+    """Writes a repeated part once, under the name of its kind, so that one edit changes all."""
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return not isinstance(data, dict)
+
+    def generate_anchor(self, node: yaml.Node) -> str:
+        self.last_anchor_id += 1
+        kind = next((value.value for key, value in node.value if key.value == "kind"), "")
+        return f"{kind if str(kind).isidentifier() else 'part'}_{self.last_anchor_id}"
+
+
+def study_text(tree: dict[str, Any], share_parts: bool = False) -> str:
+    return yaml.dump(
+        tree,
+        Dumper=_SharingDumper if share_parts else _Dumper,
+        sort_keys=False,
+        allow_unicode=True,
+        default_flow_style=None,
+        width=math.inf,
+    )
+
+
+def resolved_text(study: dict[str, Any], folder: Path) -> str:
+    """A study's settings with absolute paths, so that they run again from anywhere."""
+
+    def tidy(value: Any, key: str = "") -> Any:
+        if isinstance(value, dict):
+            tidied = {name: tidy(item, name) for name, item in value.items() if item is not None}
+            return {name: item for name, item in tidied.items() if item != {}}
+        if isinstance(value, list):
+            return [tidy(item, key) for item in value]
+        return str((folder / Path(value).expanduser()).resolve()) if key in PATH_KEYS else value
+
+    return study_text(tidy(study))

@@ -26,7 +26,7 @@ def add_commands(commands: Any) -> None:
 
 
 def _export(arguments: argparse.Namespace) -> int:
-    from leakgauge.pipeline.jobs.atomic import atomic_file
+    from leakgauge.pipeline.jobs.cache import atomic_file
     from leakgauge.reports.export import WRITERS, Selection, find_table
 
     source, output = find_table(arguments.study, arguments.table), arguments.output

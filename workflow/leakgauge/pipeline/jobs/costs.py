@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from pathlib import Path
 
 from leakgauge.core import Shape, Size
 from leakgauge.methods.attacks import Attack
@@ -89,15 +88,6 @@ def trials_cost(sweep: Sweep, attack: Attack, draws: int, size: Size, shape: Sha
     work = len(sweep.releases) * (building + once) + trials * each
     disk = 5 * trials + 60 * sweep.typical_cells
     return Cost(memory, 1e-3 * sweep.typical_cells + work / FLOPS, disk, _threads(size.rank))
-
-
-def machine_memory() -> float:
-    """Bytes of memory here, or the container's share of them."""
-    import psutil
-
-    limit = Path("/sys/fs/cgroup/memory.max")
-    share = limit.read_text().strip() if limit.is_file() else ""
-    return min(psutil.virtual_memory().total, int(share) if share.isdigit() else math.inf)
 
 
 def _matrix_cost(size: Size, shape: Shape) -> tuple[float, float]:

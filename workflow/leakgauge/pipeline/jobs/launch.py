@@ -1,24 +1,25 @@
-"""What the Snakefile asks of the package."""
+"""Starting Snakemake on a study, from any folder, and what the Snakefile asks of the package."""
 
 import atexit
 import math
 import os
-import shlex
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from leakgauge.pipeline.jobs.failures import MESSAGE_PREFIX, one_line_errors
-from leakgauge.pipeline.jobs.fingerprint import script_path
-from leakgauge.pipeline.jobs.jobs import Job
-from leakgauge.pipeline.jobs.layout import CACHE, cache_folder, log_path, stamp_path, workflow_root
-from leakgauge.pipeline.jobs.lock import take_lock
-from leakgauge.pipeline.jobs.publishing import note_planned, published_files
-from leakgauge.pipeline.jobs.shards import is_whole
+from leakgauge.pipeline.jobs.cache import (
+    cache_folder,
+    is_whole,
+    log_path,
+    take_lock,
+    workflow_root,
+)
+from leakgauge.pipeline.jobs.orders import MESSAGE_PREFIX, Job, one_line_errors
+from leakgauge.pipeline.jobs.plan import Plan, make_plan
+from leakgauge.pipeline.jobs.results import note_planned, published_files
 from leakgauge.pipeline.study.config import read_study
-from leakgauge.pipeline.study.engine import STUDY_VARIABLE
-from leakgauge.pipeline.study.plan import Plan, make_plan
 
 LOG_LINES = 25
 JOB_ENVIRONMENT = {
@@ -28,6 +29,9 @@ JOB_ENVIRONMENT = {
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
 }
+# Named here and not by --configfile, so that no cluster job ever opens the study file.
+STUDY_VARIABLE = "LEAKGAUGE_STUDY"
+SETS_CORES = ("-c", "--cores", "-j", "--jobs", "-e", "--executor", "--profile")
 
 
 class Launch:
@@ -58,44 +62,34 @@ class Launch:
         if "mem_mb" not in workflow.global_resources:
             workflow.register_resource("mem_mb", math.floor(self._plan.memory_limit / 1e6))
 
-    def shard(self, stage: str) -> str:
-        return str(CACHE / stage / "{job}.zip")
+    @property
+    def name(self) -> str:
+        """The study's folder in results/."""
+        return self._plan.study.name if self._plan else "_"
 
-    def log(self, stage: str) -> str:
-        return str(log_path(stage, "{job}"))
+    def script(self, name: str) -> list[str]:
+        """Python and a script, for `shell:`. `script:` costs more, and reruns in a fresh clone."""
+        return [sys.executable, str(workflow_root() / "workflow" / "scripts" / name)]
 
-    def stamp(self) -> str:
-        return str(stamp_path(self._plan.study.name if self._plan else "_", "{job}"))
+    def shards(self, stage: str) -> Callable[[Any], list[Any]]:
+        """The shards of this stage that a job reads. Their names, not their dates, decide."""
+        from snakemake.io import ancient
 
-    def command(self, stage: str) -> str:
-        """A `shell:` command, since `script:` costs more and reruns after a fresh clone."""
-        start = shlex.join([sys.executable, str(script_path(stage)), stage])
-        return start.replace("{", "{{").replace("}", "}}") + " {wildcards.job} 2> {log:q}"
+        return lambda wildcards: [ancient(str(path)) for path in self._job(wildcards).paths(stage)]
 
-    def inputs(self, stage: str, wrap: Callable[[str], Any]) -> Callable[[Any], list[Any]]:
-        def paths(wildcards: Any) -> list[Any]:
-            job = self._job(stage, wildcards.job)
-            return [wrap(str(path)) for earlier in job.inputs for path in job.paths(earlier)]
+    def label(self, wildcards: Any) -> str:
+        return self._job(wildcards).label
 
-        return paths
+    def threads(self, wildcards: Any) -> int:
+        return self._job(wildcards).threads
 
-    def label(self, stage: str) -> Callable[[Any], str]:
-        return lambda wildcards: self._job(stage, wildcards.job).label
-
-    def threads(self, stage: str) -> Callable[[Any], int]:
-        return lambda wildcards: self._job(stage, wildcards.job).threads
-
-    def memory(self, stage: str) -> Callable[[Any, int], int]:
+    def memory(self, wildcards: Any, attempt: int) -> int:
         """Megabytes, doubled at each retry."""
-        return lambda wildcards, attempt: self._job(stage, wildcards.job).memory_mb << attempt - 1
+        return self._job(wildcards).memory_mb << attempt - 1
 
-    def runtime(self, stage: str) -> Callable[[Any, int], int]:
-        """Minutes: four times the estimate for one core, doubled at each retry."""
-
-        def minutes(wildcards: Any, attempt: int) -> int:
-            return 5 + math.ceil(self._job(stage, wildcards.job).seconds / 15) << attempt - 1
-
-        return minutes
+    def minutes(self, wildcards: Any, attempt: int) -> int:
+        """Four times the estimate for one core, doubled at each retry."""
+        return 5 + math.ceil(self._job(wildcards).seconds / 15) << attempt - 1
 
     def targets(self) -> list[str]:
         """The stamp, and every shard of results, so that a lost one is computed again."""
@@ -122,17 +116,20 @@ class Launch:
             for job in self._plan.jobs:
                 job.save()
                 if not self._plan.is_done(job):
-                    log_path(job.stage, job.name).unlink(missing_ok=True)
+                    log_path(job.name).unlink(missing_ok=True)
 
     def explain(self) -> None:
         """Print why the first failed job failed."""
         assert self._plan is not None
         for job in self._plan.jobs:
-            log = log_path(job.stage, job.name)
+            log = log_path(job.name)
             if log.is_file() and not self._plan.is_done(job):
                 lines = log.read_text(errors="replace").splitlines()
                 own = [line for line in lines if line.startswith(MESSAGE_PREFIX)]
                 if own or any(line.startswith("Traceback") for line in lines):
+                    cause = own[0].removeprefix(f"{MESSAGE_PREFIX}{job.label}: ") if own else ""
+                    with suppress(OSError):
+                        note_planned(self.name, self._plan.jobs[-1].settings["uses"], cause)
                     print(*(own or lines[-LOG_LINES:]), sep="\n", file=sys.stderr)
                     return
         print(
@@ -141,10 +138,10 @@ class Launch:
             file=sys.stderr,
         )
 
-    def _job(self, stage: str, name: str) -> Job:
-        if name not in self._jobs:
-            self._jobs[name] = Job.load(stage, name)
-        return self._jobs[name]
+    def _job(self, wildcards: Any) -> Job:
+        if wildcards.job not in self._jobs:
+            self._jobs[wildcards.job] = Job.load(wildcards.job)
+        return self._jobs[wildcards.job]
 
     @staticmethod
     def _discard_damaged(plan: Plan) -> None:
@@ -159,3 +156,31 @@ class Launch:
 def _point_to_results(stamp: Path) -> None:
     if published_files(stamp):
         print(f"Results are in {stamp.parent}/. Start with {stamp.parent / 'report.html'}")
+
+
+def snakemake_arguments(options: Sequence[str]) -> list[str]:
+    """The user's options after ours, with all cores by default and our profiles found by name."""
+    root = workflow_root()
+    arguments = ["--snakefile", str(root / "Snakefile")]
+    if not any(option.startswith(SETS_CORES) for option in options):
+        arguments += ["--cores", "all"]
+    for option in options:
+        flag, equals, value = option.partition("=")
+        arguments += [flag, value] if flag == "--profile" and equals else [option]
+        if arguments[-2:] == ["--profile", "slurm"] and not Path("slurm").exists():
+            arguments[-1] = str(root / "profiles" / "slurm")
+    return arguments
+
+
+def run_workflow(study: Path, options: Sequence[str] = ()) -> int:
+    """Run in this process, so that killing it frees the lock. Returns the exit code."""
+    from snakemake.cli import main
+
+    os.environ[STUDY_VARIABLE] = str(study.absolute())
+    try:
+        main(snakemake_arguments(options))
+    except SystemExit as ending:
+        if not isinstance(ending.code, int):
+            raise
+        return ending.code
+    return 0

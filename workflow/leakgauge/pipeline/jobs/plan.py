@@ -8,20 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from leakgauge.core import digest
-from leakgauge.pipeline.jobs.fingerprint import code_hash, library_versions
-from leakgauge.pipeline.jobs.jobs import Job
-from leakgauge.pipeline.jobs.layout import CACHE, stamp_path
-from leakgauge.pipeline.jobs.publishing import published_files
-from leakgauge.pipeline.jobs.shards import is_whole
-from leakgauge.pipeline.study.budget import Budget
-from leakgauge.pipeline.study.cells import Cells
+from leakgauge.pipeline.jobs.cache import CACHE, is_whole, stamp_path
+from leakgauge.pipeline.jobs.orders import Job, code_hash, library_versions
+from leakgauge.pipeline.jobs.outline import Outline
+from leakgauge.pipeline.jobs.results import published_files
+from leakgauge.pipeline.jobs.tasks import Inspection
 from leakgauge.pipeline.study.config import Study
-from leakgauge.pipeline.study.grid import Grid
-from leakgauge.pipeline.study.inspection import Inspection
-from leakgauge.pipeline.study.naming import Names
 from leakgauge.pipeline.study.plot_settings import check_plots
-from leakgauge.pipeline.study.snapshot import resolved_text
-from leakgauge.pipeline.study.tasks import Tasks
+from leakgauge.pipeline.study.study_file import resolved_text
 
 NUMERICAL_LIBRARIES = ("numpy", "scipy", "scikit-learn", "pandas", "pyarrow")
 
@@ -48,15 +42,8 @@ class Plan:
 
 def make_plan(study: Study, folder: Path) -> Plan:
     """Check the study and lay out its jobs. Its paths are relative to `folder`."""
-    budget = Budget(study.limits)
-    grid = Grid(folder, budget)
-    names = Names(grid.files)
-    tasks = Tasks(study.seed, names, budget)
-    cells = Cells(grid, names, tasks, budget)
-    outline: dict[str, Any] = {
-        "spectra": [c for name, one in study.spectra.items() for c in cells.spectra(name, one)],
-        "trials": [c for name, one in study.trials.items() for c in cells.trials(name, one)],
-    }
+    walked = Outline(study, folder)
+    budget, files, tasks, outline = walked.budget, walked.axes.files, walked.tasks, walked.cells
     experiments = {**study.spectra, **study.trials}
     check_plots({name: one.plot for name, one in experiments.items()}, outline)
     budget.check("jobs", tasks.schedule.job_count(), ())
@@ -64,22 +51,22 @@ def make_plan(study: Study, folder: Path) -> Plan:
     outline["provenance"] = {
         "code_version": library_versions("leakgauge")["leakgauge"],
         "library_versions": library_versions(*NUMERICAL_LIBRARIES),
-        "input_hashes": {written: names.hash(path) for path, written in grid.files.items()},
+        "input_hashes": {written: walked.names.hash(path) for path, written in files.items()},
         "seed": study.seed,
         "readings": tasks.readings,
-        "formulas": names.formulas,
-        "notes": list(cells.notes),
+        "formulas": walked.names.formulas,
+        "notes": list(walked.notes),
         "verdict": study.verdict and study.verdict.settings(),
     }
     jobs += _final_jobs(study, outline, jobs, budget.cells, budget.trials)
     inspections = list(tasks.inspections.values())
-    jobs[-1].settings["study"] = resolved_text(study, folder)
+    jobs[-1].settings["study"] = resolved_text(study.settings(), folder)
     jobs[-1].name = digest(jobs[-1].name, jobs[-1].settings["study"])
-    uses = {job.name.partition(".")[0] for job in jobs} | set(tasks.inspections)
-    uses |= {path.stem for path in grid.files if path.is_relative_to(CACHE.resolve())}
+    uses = {job.name.partition(".")[0] for job in jobs} | {one.key for one in inspections}
+    uses |= {path.stem for path in files if path.is_relative_to(CACHE.resolve())}
     jobs[-1].settings["uses"] = sorted(uses)
     return Plan(
-        study, jobs, budget.cells, budget.trials, budget.memory, list(cells.notes), inspections
+        study, jobs, budget.cells, budget.trials, budget.memory, list(walked.notes), inspections
     )
 
 

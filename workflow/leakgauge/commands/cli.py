@@ -1,13 +1,40 @@
-"""The commands that work on study files and on the results folder."""
+"""The `leakgauge` command, and its verbs that work on study files and on the results folder."""
 
 import argparse
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from leakgauge.commands import export
+from leakgauge.commands.audit import flags
+from leakgauge.pipeline.jobs.orders import one_line_errors
+
+INTERRUPTED = 130
 STAGE_TITLES = {"assessments": "bounds", "reports": "report", "published": "publishing"}
 
 
-def add_commands(commands: Any) -> None:
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(
+        prog="leakgauge",
+        description="Measure how much noise a release needs before its secret cannot be rebuilt.",
+    )
+    parser.add_argument("--version", action="version", version=version("leakgauge"))
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    flags.add_commands(commands)
+    _add_commands(commands)
+    export.add_commands(commands)
+    arguments = parser.parse_args(argv)
+    try:
+        with one_line_errors():
+            sys.exit(arguments.command(arguments))
+    except KeyboardInterrupt:
+        print("leakgauge: interrupted. Run the same command to go on.", file=sys.stderr)
+        sys.exit(INTERRUPTED)
+
+
+def _add_commands(commands: Any) -> None:
     run = commands.add_parser("run", help="run a study, and write results/ in this folder")
     run.add_argument("study", type=Path, metavar="STUDY")
     run.add_argument(
@@ -27,15 +54,15 @@ def add_commands(commands: Any) -> None:
 
 
 def _run(arguments: argparse.Namespace) -> int:
-    from leakgauge.pipeline.study.engine import run_workflow
+    from leakgauge.pipeline.jobs.launch import run_workflow
 
     return run_workflow(arguments.study, arguments.options)
 
 
 def _plan(arguments: argparse.Namespace) -> int:
+    from leakgauge.pipeline.jobs.plan import make_plan
     from leakgauge.pipeline.study.config import read_study
-    from leakgauge.pipeline.study.loading import parse_overrides
-    from leakgauge.pipeline.study.plan import make_plan
+    from leakgauge.pipeline.study.study_file import parse_overrides
 
     study = read_study([arguments.study], parse_overrides(arguments.config))
     plan = make_plan(study, arguments.study.resolve().parent)
@@ -57,7 +84,7 @@ def _plan(arguments: argparse.Namespace) -> int:
 
 
 def _clean(arguments: argparse.Namespace) -> int:
-    from leakgauge.pipeline.jobs.cleaning import clean
+    from leakgauge.pipeline.jobs.results import clean
 
     shards, freed = clean()
     print(f"Removed {shards:,} unused shard{'' if shards == 1 else 's'} and freed {_size(freed)}.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from leakgauge.methods.attacks import Attack
@@ -11,33 +12,44 @@ from leakgauge.methods.kernels import Kernel
 from leakgauge.methods.noise import Noise
 from leakgauge.methods.releases import Release
 from leakgauge.methods.releases.joint import Joint
-from leakgauge.pipeline.study import costs
-from leakgauge.pipeline.study.budget import Budget
-from leakgauge.pipeline.study.config import SpectraExperiment, TrialsExperiment
+from leakgauge.pipeline.jobs import costs
+from leakgauge.pipeline.jobs.naming import Names
+from leakgauge.pipeline.jobs.tasks import PlannedDataset, Tasks
+from leakgauge.pipeline.study.config import Budget, SpectraExperiment, Study, TrialsExperiment
 from leakgauge.pipeline.study.fields import Place, blaming
-from leakgauge.pipeline.study.grid import Draft, Grid, Resolved, resolve
-from leakgauge.pipeline.study.naming import Names
-from leakgauge.pipeline.study.tasks import Source, Tasks
+from leakgauge.pipeline.study.grid import Axes, Draft, Resolved, resolve
 from leakgauge.pipeline.trials.sweep import TYPICAL_AUTO_SCALES, Sweep
 
 # A shuffle fixes the count of ones, which helps an attacker on fewer records than this.
 SHUFFLE_HIDES_FROM = 300
 
 
-class Cells:
-    """Walks the experiments and checks each pairing of parts."""
+class Outline:
+    """Walks a study's experiments and checks each pairing of parts. Paths start from `folder`."""
 
-    def __init__(self, grid: Grid, names: Names, tasks: Tasks, budget: Budget) -> None:
-        self._grid, self._names, self._tasks, self._budget = grid, names, tasks, budget
+    def __init__(self, study: Study, folder: Path) -> None:
+        self.budget = Budget(study.limits)
+        self.axes = Axes(folder, self.budget)
+        self.names = Names(self.axes.files)
+        self.tasks = Tasks(study.seed, self.names, self.budget)
         self.notes: dict[str, None] = {}
+        self.cells: dict[str, Any] = {
+            "spectra": [c for name, one in study.spectra.items() for c in self._spectra(name, one)],
+            "trials": [c for name, one in study.trials.items() for c in self._trials(name, one)],
+        }
 
-    def spectra(self, name: str, experiment: SpectraExperiment) -> Iterator[dict[str, Any]]:
+    @property
+    def seconds(self) -> float:
+        """The estimated work on one core, whatever is cached."""
+        return sum(t.cost.seconds * t.replicates for t in self.tasks.schedule.tasks.values())
+
+    def _spectra(self, name: str, experiment: SpectraExperiment) -> Iterator[dict[str, Any]]:
         place = ("spectra", name)
         role, family = ("release", Release) if experiment.kernel is None else ("kernel", Kernel)
-        datasets = self._grid.expand(experiment.dataset, Dataset, (*place, "dataset"))
-        drafts = self._grid.expand(getattr(experiment, role), family, (*place, role))
-        self._budget.spend(len(datasets) * len(drafts), experiment.replicates, place)
-        self._budget.check("jobs", len(datasets) * len(drafts), place)
+        datasets = self.axes.expand(experiment.dataset, Dataset, (*place, "dataset"))
+        drafts = self.axes.expand(getattr(experiment, role), family, (*place, role))
+        self.budget.spend(len(datasets) * len(drafts), experiment.replicates, place)
+        self.budget.check("jobs", len(datasets) * len(drafts), place)
         for source in self._sources(datasets, experiment.replicates, place):
             shape = source.shape
             for subject in self._distinct(drafts, source):
@@ -46,35 +58,35 @@ class Cells:
                 columns = source.columns | self._columns(role, subject, source)
                 if role == "kernel":
                     columns |= norm_bounds(subject.part, source.dataset, shape.n, shape.d)
-                task = self._tasks.add("spectra", source, {role: subject.part}, cost, "matrix")
+                task = self.tasks.add("spectra", source, {role: subject.part}, cost, "matrix")
                 yield {
                     "columns": columns,
-                    "series": self._names.series(
-                        source.written, self._names.columns(role, subject, True)
+                    "series": self.names.series(
+                        source.written, self.names.columns(role, subject, True)
                     ),
                     "tied": source.tied,
                     "replicates": experiment.replicates,
                     "shards": task.key,
                 }
 
-    def trials(self, name: str, experiment: TrialsExperiment) -> Iterator[dict[str, Any]]:
-        place, grid = ("trials", name), self._grid
-        datasets = grid.expand(experiment.dataset, Dataset, (*place, "dataset"))
-        releases = grid.expand(experiment.release, Release, (*place, "release"))
+    def _trials(self, name: str, experiment: TrialsExperiment) -> Iterator[dict[str, Any]]:
+        place, axes = ("trials", name), self.axes
+        datasets = axes.expand(experiment.dataset, Dataset, (*place, "dataset"))
+        releases = axes.expand(experiment.release, Release, (*place, "release"))
         # A joint release's parts carry their own noise, so by default it is taken as it stands.
         plain = {"scale": 1} if all(draft.model is Joint for draft in releases) else {}
         noise = plain if experiment.noise is None else experiment.noise
-        noises = grid.expand(noise, Noise, (*place, "noise"))
-        attacks = grid.expand(experiment.attack, Attack, (*place, "attack"))
+        noises = axes.expand(noise, Noise, (*place, "noise"))
+        attacks = axes.expand(experiment.attack, Attack, (*place, "attack"))
         scales = sum(TYPICAL_AUTO_SCALES if _is_auto(draft) else 1 for draft in noises)
         cells = len(datasets) * len(releases) * scales * len(attacks)
-        self._budget.spend(cells, experiment.replicates * experiment.draws, place)
+        self.budget.spend(cells, experiment.replicates * experiment.draws, place)
         for source in self._sources(datasets, experiment.replicates, place):
             by_release = self._group(releases, source, "release")
             by_noise = self._group(noises, source, "noise")
             chosen = self._distinct(attacks, source)
             sweeps = len(datasets) * len(by_release) * len(by_noise)
-            self._budget.check("jobs", sweeps * (1 + len(chosen)), place)
+            self.budget.check("jobs", sweeps * (1 + len(chosen)), place)
             for variants in by_release:
                 for levels in by_noise:
                     yield self._sweep(experiment, source, variants, levels, chosen)
@@ -82,12 +94,12 @@ class Cells:
     def _sweep(
         self,
         experiment: TrialsExperiment,
-        source: Source,
+        source: PlannedDataset,
         variants: list[Resolved],
         levels: list[Resolved],
         attacks: list[Resolved],
     ) -> dict[str, Any]:
-        shape, names, draws = source.shape, self._names, experiment.draws
+        shape, names, draws = source.shape, self.names, experiment.draws
         law = replace(levels[0], part=Noise.model_validate(levels[0].part.law()))
         releases = tuple(variant.part for variant in variants)
         asked = tuple(level.part.level() for level in levels)
@@ -98,14 +110,14 @@ class Cells:
                 releases[0].check_noise(level.part)
             cost = costs.assessment_cost(sweep, size, shape)
         what = f"{size.rows:,} × {size.records:,} matrix"
-        assessed = self._tasks.add("assessments", source, {"sweep": sweep}, cost, what)
+        assessed = self.tasks.add("assessments", source, {"sweep": sweep}, cost, what)
         assessed.needs_first = sweep.has_auto
         runs = []
         for attack in attacks:
             given = {"sweep": sweep, "attack": attack.part, "draws": draws}
             cost = costs.trials_cost(sweep, attack.part, draws, size, shape)
             label = f"{what} with {attack.part.kind}"
-            task = self._tasks.add("trials", source, given, cost, label, assessed)
+            task = self.tasks.add("trials", source, given, cost, label, assessed)
             runs.append({"columns": names.columns("attack", attack), "shards": task.key})
         noise = _without_level(names.columns("noise", law, formulas=True))
         real = isinstance(source.dataset, RealDataset)
@@ -131,28 +143,32 @@ class Cells:
             "independent": not real or (shuffled and shape.n >= SHUFFLE_HIDES_FROM),
         }
 
-    def _sources(self, drafts: list[Draft], replicates: int, place: Place) -> Iterator[Source]:
-        return (self._tasks.source(one, replicates, place) for one in self._distinct(drafts, None))
+    def _sources(
+        self, drafts: list[Draft], replicates: int, place: Place
+    ) -> Iterator[PlannedDataset]:
+        return (self.tasks.source(one, replicates, place) for one in self._distinct(drafts, None))
 
-    def _columns(self, role: str, chosen: Resolved, source: Source) -> dict[str, Any]:
-        columns = self._names.columns(role, chosen)
+    def _columns(self, role: str, chosen: Resolved, source: PlannedDataset) -> dict[str, Any]:
+        columns = self.names.columns(role, chosen)
         if isinstance(chosen.part, Release):
             facts, where = chosen.part.facts(source.shape), ".".join(source.place)
             columns |= {f"release_{name}": value for name, value in facts.items()}
             self.notes |= {f"{where}: {note}": None for note in chosen.part.notes()}
         return columns
 
-    def _distinct(self, drafts: list[Draft], source: Source | None) -> list[Resolved]:
+    def _distinct(self, drafts: list[Draft], source: PlannedDataset | None) -> list[Resolved]:
         """A value listed twice is one cell."""
         sizes = {"n": source.shape.n, "d": source.shape.d} if source else {}
         every = (resolve(draft, sizes) for draft in drafts)
-        return list({repr(self._names.columns("", one, True)): one for one in every}.values())
+        return list({repr(self.names.columns("", one, True)): one for one in every}.values())
 
-    def _group(self, drafts: list[Draft], source: Source, role: str) -> list[list[Resolved]]:
+    def _group(
+        self, drafts: list[Draft], source: PlannedDataset, role: str
+    ) -> list[list[Resolved]]:
         """The parts that differ only in batched fields, in an order that ignores the file's."""
         groups: dict[str, list[Resolved]] = {}
         for one in self._distinct(drafts, source):
-            shared = self._names.columns(role, one, formulas=True)
+            shared = self.names.columns(role, one, formulas=True)
             for name in one.part.batched:
                 shared.pop(f"{role}_{name}", None)
             groups.setdefault(repr(shared), []).append(one)

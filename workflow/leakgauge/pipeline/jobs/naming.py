@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from leakgauge.core import Settings
-from leakgauge.pipeline.jobs.jobs import file_hash
+from leakgauge.pipeline.jobs.orders import file_hash
 from leakgauge.pipeline.study.fields import Place
 from leakgauge.pipeline.study.grid import Resolved
 

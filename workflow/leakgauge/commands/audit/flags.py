@@ -81,14 +81,13 @@ def add_commands(commands: Any) -> None:
 
 
 def _audit(arguments: argparse.Namespace) -> int:
-    from leakgauge.commands.audit.releases import parse_release
-    from leakgauge.commands.audit.request import Request
-    from leakgauge.commands.audit.running import run_audit
+    from leakgauge.commands.audit.api import run_audit
+    from leakgauge.commands.audit.request import AuditRequest, parse_release
 
     given = vars(arguments)
     same = ("released", "noise", "scale", "epsilon", "fail_above", "max_exposed", "name", "cores")
     try:
-        request = Request(
+        request = AuditRequest(
             arguments.table,
             {name: given[name] for name in TABLE_FLAGS if given[name] is not None},
             arguments.release and parse_release(arguments.release),

@@ -1,0 +1,232 @@
+"""Tasks, each named by a hash of all that decides its result, and the jobs that cover them.
+
+Replicates that a cached shard already holds are not computed again.
+"""
+
+import json
+import math
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from leakgauge.core import ColumnShape, Settings, Shape, digest
+from leakgauge.methods.datasets import Dataset, RealDataset, SampledDataset
+from leakgauge.pipeline.jobs.cache import CACHE, atomic_file, cache_folder, is_whole
+from leakgauge.pipeline.jobs.costs import Cost, dataset_cost
+from leakgauge.pipeline.jobs.naming import Names, modules_of
+from leakgauge.pipeline.jobs.orders import Job, code_hash, replicate_range
+from leakgauge.pipeline.study.config import Budget
+from leakgauge.pipeline.study.fields import Place, blaming
+from leakgauge.pipeline.study.grid import Resolved
+from leakgauge.pipeline.trials.sweep import Sweep
+
+
+@dataclass
+class Task:
+    """A computation on replicates 0, 1, 2 and so on, which may take several jobs."""
+
+    stage: str
+    key: str
+    label: str
+    settings: dict[str, Any]
+    files: dict[str, str]
+    modules: frozenset[str]
+    cost: Cost
+    replicates: int
+    needs: list["Task"] = field(default_factory=list)
+    needs_first: bool = False
+    """Whether later jobs read the shard of replicate 0."""
+    names: list[str] = field(default_factory=list)
+
+    def shards(self, numbers: range) -> list[str]:
+        """The scheduled shards that hold any of these replicates."""
+        first = bisect_right(self.names, numbers.start, key=lambda name: replicate_range(name).stop)
+        last = bisect_left(self.names, numbers.stop, key=lambda name: replicate_range(name).start)
+        return self.names[first:last]
+
+
+class Schedule:
+    def __init__(self) -> None:
+        self.tasks: dict[str, Task] = {}
+
+    def add(self, task: Task) -> Task:
+        """Experiments that ask for the same computation share it."""
+        known = self.tasks.setdefault(task.key, task)
+        known.replicates = max(known.replicates, task.replicates)
+        return known
+
+    def job_count(self) -> int:
+        """Roughly, since cached shards may split the replicates otherwise."""
+        return sum(math.ceil(task.replicates / task.cost.block) for task in self.tasks.values())
+
+    def jobs(self) -> list[Job]:
+        cached = _cached_ranges({task.stage for task in self.tasks.values()}, set(self.tasks))
+        spans = {}
+        # A cached shard may reach past the replicates asked for. Its inputs must reach as far.
+        for task in reversed(self.tasks.values()):
+            spans[task.key] = list(_cover(task.replicates, task.cost.block, cached[task.key]))
+            task.names = [f"{task.key}.{span.start}-{span.stop}" for span in spans[task.key]]
+            for needed in task.needs:
+                needed.replicates = max(needed.replicates, spans[task.key][-1].stop)
+        return [_job(task, name) for task in self.tasks.values() for name in task.names]
+
+
+def _job(task: Task, name: str) -> Job:
+    numbers, cost = replicate_range(name), task.cost
+    inputs = {needed.stage: needed.shards(numbers) for needed in task.needs}
+    if task.needs_first and numbers.start > 0:
+        inputs[task.stage] = task.names[:1]
+    return Job(
+        task.stage,
+        name,
+        task.label,
+        task.settings,
+        inputs,
+        task.files,
+        sorted(task.modules),
+        threads=cost.threads,
+        memory_mb=math.ceil(cost.bytes_for(len(numbers)) / 1e6),
+        seconds=cost.seconds * len(numbers),
+        disk_bytes=cost.disk * len(numbers),
+    )
+
+
+def _cover(count: int, block: int, cached: list[range]) -> Iterator[range]:
+    """Consecutive ranges from 0 to at least `count`, cached ones wherever they fit."""
+    stops: dict[int, int] = {}
+    for span in cached:
+        stops[span.start] = max(span.stop, stops.get(span.start, 0))
+    start = 0
+    while start < count:
+        later = (known for known in stops if known > start)
+        stop = stops.get(start) or min(count, (start // block + 1) * block, *later)
+        yield range(start, stop)
+        start = stop
+
+
+def _cached_ranges(stages: set[str], keys: set[str]) -> dict[str, list[range]]:
+    found = defaultdict(list)
+    for stage in stages:
+        for path in (CACHE / stage).glob("*.*-*.zip"):
+            key = path.name.partition(".")[0]
+            if key in keys and is_whole(path):
+                found[key].append(replicate_range(path.stem))
+    return found
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """A dataset's shape at planning time."""
+
+    key: str
+    shape: Shape
+    reading: dict[str, Any] | None = None
+    """How a real table was read: a `Reading` as plain data."""
+
+    def save(self) -> None:
+        if self.reading is not None and not (CACHE / "shapes" / f"{self.key}.json").exists():
+            with atomic_file(cache_folder("shapes") / f"{self.key}.json", private=True) as file:
+                file.write(json.dumps(asdict(self)).encode())
+
+
+def inspect(dataset: Dataset, names: Names) -> Inspection:
+    """A real table is parsed only if no inspection of this content and setting was saved."""
+    key = digest(code_hash("datasets", modules_of(dataset)), names.identity(dataset))
+    if isinstance(dataset, SampledDataset):
+        return Inspection(key, dataset.shape())
+    assert isinstance(dataset, RealDataset)
+    path = CACHE / "shapes" / f"{key}.json"
+    try:
+        saved = json.loads(path.read_bytes())
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        if path.exists():
+            path.unlink()
+        data, reading = dataset.read()
+        return Inspection(key, data.shape(), reading.settings())
+    columns = tuple(ColumnShape(**column) for column in saved["shape"].pop("columns"))
+    return Inspection(key, Shape(**saved["shape"], columns=columns), saved["reading"])
+
+
+@dataclass(frozen=True)
+class PlannedDataset:
+    """One dataset of an experiment's grid."""
+
+    place: Place
+    replicates: int
+    dataset: Any
+    shape: Shape
+    task: Task
+    columns: dict[str, Any]
+    written: dict[str, Any]
+    """Like `columns`, with formulas in place of their values."""
+
+    @property
+    def tied(self) -> list[str]:
+        """The sizes that are formulas of the other one."""
+        return [size for size in "nd" if isinstance(self.written.get(size), str)]
+
+
+class Tasks:
+    def __init__(self, seed: int, names: Names, budget: Budget) -> None:
+        self._seed, self._names, self._budget = seed, names, budget
+        self.schedule = Schedule()
+        self.inspections: dict[str, Inspection] = {}
+        self.readings: dict[str, list[Any]] = {}
+        """How each experiment's real tables were read."""
+
+    def source(self, resolved: Resolved, replicates: int, place: Place) -> PlannedDataset:
+        dataset, names = resolved.part, self._names
+        modules = modules_of(dataset)
+        if repr(dataset) not in self.inspections:
+            with blaming((*place, "dataset")):
+                self.inspections[repr(dataset)] = inspect(dataset, names)
+        found = self.inspections[repr(dataset)]
+        key, shape, reading = found.key, found.shape, found.reading
+        if reading:
+            self.readings.setdefault(place[1], []).append(reading)
+        label, cost = f"{dataset.kind}, n = {shape.n:,}, d = {shape.d:,}", dataset_cost(shape)
+        self._budget.check_memory(cost.bytes_for(1), f"dataset ({label})", place)
+        settings, files = {"seed": self._seed, "dataset": dataset.settings()}, names.files(dataset)
+        task = Task(
+            "datasets", digest(key, self._seed), label, settings, files, modules, cost, replicates
+        )
+        columns = {"experiment": place[1], "n": shape.n, "d": shape.d}
+        columns |= names.columns("dataset", resolved)
+        written = names.columns("dataset", resolved, formulas=True)
+        return PlannedDataset(
+            place, replicates, dataset, shape, self.schedule.add(task), columns, written
+        )
+
+    def add(
+        self,
+        stage: str,
+        source: PlannedDataset,
+        given: dict[str, Any],
+        cost: Cost,
+        what: str,
+        *others: Task,
+    ) -> Task:
+        """A computation on the source's replicates, which also reads the results of `others`."""
+        self._budget.check_memory(cost.bytes_for(1), f"{what} ({source.task.label})", source.place)
+        parts: list[Any] = []
+        settings, identity = dict(source.task.settings), {}
+        for role, value in given.items():
+            if not isinstance(value, Settings):
+                settings[role] = identity[role] = value
+                continue
+            own = [*value.releases, value.noise] if isinstance(value, Sweep) else [value]
+            settings[role] = value.settings()
+            identity[role] = [*map(self._names.identity, own), settings[role].get("levels")]
+            parts += own
+        needs, modules = [source.task, *others], modules_of(*parts)
+        key = digest(stage, code_hash(stage, modules), identity, [t.key for t in needs])
+        kinds = dict.fromkeys(part.kind for part in parts)
+        label = ", ".join([".".join(source.place), *kinds, source.task.label])
+        files = self._names.files(*parts)
+        task = self.schedule.add(
+            Task(stage, key, label, settings, files, modules, cost, source.replicates, needs)
+        )
+        self._budget.check("jobs", len(self.schedule.tasks), source.place)
+        return task
