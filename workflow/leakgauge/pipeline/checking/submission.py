@@ -19,7 +19,7 @@ from leakgauge.methods.releases import Channel, Mechanism
 from leakgauge.methods.releases.released import understand
 from leakgauge.methods.releases.released.base import Case, NotUnderstood, Released
 from leakgauge.pipeline.study.fields import validated
-from leakgauge.pipeline.study.loading import load_yaml
+from leakgauge.pipeline.study.study_file import load_yaml
 
 State = Literal["read", "unrelated", "not_understood", "skipped", "record"]
 # A manifest's words for the settings of a released file.
