@@ -1,5 +1,6 @@
 """Plots from small made-up tables: what they say, and that no table or text stops them."""
 
+import io
 import itertools
 import json
 import math
@@ -7,8 +8,11 @@ from dataclasses import replace
 
 import pandas as pd
 import pytest
+import yaml
+from PIL import Image
 from tests.studies import ROOT, plan
 
+from leakgauge.core import LeakgaugeError
 from leakgauge.pipeline.jobs.results import Results
 from leakgauge.pipeline.study.plot_settings import Plot
 from leakgauge.pipeline.tables import schema
@@ -112,7 +116,7 @@ def test_files_have_safe_names_an_index_and_the_same_bytes_each_time():
         summary=pd.concat(part.summary for part in parts),
         thresholds=pd.concat(part.thresholds for part in parts),
     )
-    drawn = plot_files(tables, {name: {"title": name} for name in names})
+    drawn = plot_files(tables, {name: [{"title": name}] for name in names})
     index = json.loads(drawn["plots/index.json"])
     assert [entry["experiment"] for entry in index] == ["a", *names]
     assert [entry["title"] for entry in index[2:]] == names[1:]
@@ -122,13 +126,13 @@ def test_files_have_safe_names_an_index_and_the_same_bytes_each_time():
         file = entry["file"]
         assert file.isascii() and file.count("/") == 1 and len(file) < 100
         assert drawn[file].startswith(b"\x89PNG") and drawn[file[:-3] + "pdf"].startswith(b"%PDF")
-    again = plot_files(tables, {"a-utility": {"title": "a-utility"}})
+    again = plot_files(tables, {"a-utility": [{"title": "a-utility"}]})
     assert all(again[name] == drawn[name] for name in again if "index" not in name)
 
 
 def test_a_plot_that_fails_says_so_and_the_study_goes_on(monkeypatch):
     monkeypatch.setattr(plots, "charts_of", lambda *_: 1 / 0)
-    (entry,) = json.loads(plot_files(trials(), {"e": {}})["plots/index.json"])
+    (entry,) = json.loads(plot_files(trials(), {"e": [{}]})["plots/index.json"])
     assert "could not be drawn" in entry["title"] and "ZeroDivisionError" in entry["caption"]
 
 
@@ -289,3 +293,64 @@ def test_results_that_release_1_stored_still_plot():
             assert one.title and one.rows[one.y].notna().any()
             # No curve mixes two settings.
             assert not one.rows.duplicated(["panel", "curve", one.x]).any()
+
+
+def planned_figures(folder, keys):
+    experiment = "dataset: {kind: gaussian, n: 9, d: 2}, release: subset_sums"
+    jobs = {job.stage: job for job in plan(folder, f"trials: {{e: {{{experiment}, {keys}}}}}").jobs}
+    return jobs["plots"].settings["plots"], jobs["published"].settings["study"]
+
+
+def test_each_listed_figure_has_its_own_name_size_and_formats(tmp_path):
+    listed = "[{}, {y: threshold, width: 4, height: 2.5, formats: svg},"
+    listed += " {name: bare, title: '', formats: [png]}]"
+    figures, snapshot = planned_figures(tmp_path, f"plots: {listed}")
+    drawn = plot_files(trials(), figures)
+    names = "e.png e.pdf e-2.png e-2.svg e-bare.png index.json"
+    assert list(drawn) == [f"plots/{name}" for name in names.split()]
+    first, second, bare = (
+        Image.open(io.BytesIO(drawn[n])).size for n in drawn if n.endswith("png")
+    )
+    assert first[0] == bare[0] == 3.3 * 300 and bare[1] < first[1] and second == (1200, 750)
+    assert all(entry["title"] for entry in json.loads(drawn["plots/index.json"]))
+    again = json.dumps(yaml.safe_load(snapshot)["trials"]["e"]["plots"])
+    assert planned_figures(tmp_path, f"plots: {again}")[0] == figures
+
+
+def test_plot_still_stands_alone_or_before_the_list(tmp_path):
+    for keys, expected in (("plot: {x: n}", ["n"]), ("plot: {x: n}, plots: {x: d}", ["n", "d"])):
+        assert [one["x"] for one in planned_figures(tmp_path, keys)[0]["e"]] == expected
+
+
+@pytest.mark.parametrize(
+    ("listed", "message"),
+    [
+        ("[{}, {hue: atack}]", "plots.2.hue: .*Did you mean 'attack'"),
+        ("[{y: threshold, x: noise_scale}]", "plots.1.x: there is no column"),
+        ("[{x_label: a}]", "plots.1.x_label: unknown key. Did you mean 'xlabel'"),
+        ("[{formats: [pdf, gif]}]", "plots.1.formats: 'gif' will not do"),
+        ("[{width: 85}]", "plots.1.width"),
+        ("[{name: a}, {name: A}]", "plots.2.name: two figures"),
+        ("[accuracy]", "plots.1: expected keys"),
+    ],
+)
+def test_a_bad_figure_is_refused_before_any_job(tmp_path, listed, message):
+    with pytest.raises(LeakgaugeError, match=message):
+        planned_figures(tmp_path, f"plots: {listed}")
+
+
+def test_labels_scales_and_facets_are_as_asked():
+    asked = {"xlabel": "$x^$", "ylabel": "", "xscale": "linear", "yscale": "log", "col_wrap": 1}
+    upper, lower = draw(chart(trials(ridges=(1.0, 2.0)), **asked)).axes
+    assert (lower.get_xlabel(), lower.get_ylabel()) == ("$x^$", "")
+    assert (lower.get_xscale(), lower.get_yscale()) == ("linear", "log")
+    assert lower.get_position().y1 < upper.get_position().y0
+
+
+def test_the_lower_of_the_two_ceilings_is_drawn():
+    tables = trials(strengths=[("posterior", 2.0)])
+    tables.summary["information_ceiling"] = [None, 1.0, 0.7]
+    tables.summary["ceiling"] = [1.0, 0.99, 0.8]
+    tables.thresholds["information_threshold"] = 20.0
+    assert marked(chart(tables), "no attack does better") == [1.0, 0.99, 0.7]
+    assert marked(chart(tables, y="threshold"), "no attack does better") == [20.0]

@@ -45,7 +45,7 @@ def make_plan(study: Study, folder: Path) -> Plan:
     walked = Outline(study, folder)
     budget, files, tasks, outline = walked.budget, walked.axes.files, walked.tasks, walked.cells
     experiments = {**study.spectra, **study.trials}
-    check_plots({name: one.plot for name, one in experiments.items()}, outline)
+    check_plots({name: one.figures() for name, one in experiments.items()}, outline)
     budget.check("jobs", tasks.schedule.job_count(), ())
     jobs = tasks.schedule.jobs()
     outline["provenance"] = {
@@ -95,11 +95,14 @@ def _final_jobs(
         if job.stage != "datasets":
             tables.inputs.setdefault(job.stage, []).append(job.name)
     experiments = {**study.spectra, **study.trials}
-    chosen = {name: experiment.plot.settings() for name, experiment in experiments.items()}
+    chosen = {
+        name: [plot.settings() for plot in one.figures().values()]
+        for name, one in experiments.items()
+    }
     drawing = {
         "memory_mb": memory_mb,
-        "seconds": 3.0 * len(chosen),
-        "disk_bytes": 6e5 * len(chosen),
+        "seconds": 3.0 * sum(map(len, chosen.values())),
+        "disk_bytes": 6e5 * sum(map(len, chosen.values())),
     }
     plots = follow("plots", {"plots": chosen}, tables, **drawing)
     report = follow("reports", {"name": study.name}, tables, plots, memory_mb=memory_mb, seconds=2)

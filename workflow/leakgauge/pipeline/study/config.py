@@ -18,7 +18,7 @@ from leakgauge.pipeline.study.fields import (
     refuse,
     validated,
 )
-from leakgauge.pipeline.study.plot_settings import Plot
+from leakgauge.pipeline.study.plot_settings import Plot, PrintedPlot
 from leakgauge.pipeline.study.study_file import FILE_KB, load_yaml, merged
 
 CURES = {
@@ -44,6 +44,14 @@ class Experiment(Settings):
     dataset: Any
     replicates: int = Field(1, ge=1, description="Datasets, or shuffles of the secret, drawn.")
     plot: Plot = Plot()
+    plots: tuple[PrintedPlot, ...] | None = Field(None, description="Figures for a paper.")
+
+    def figures(self) -> dict[Place, Plot]:
+        """By their keys. Beside `plots`, `plot` counts only if it says something."""
+        first: dict[Place, Plot] = (
+            {} if self.plots and self.plot == Plot() else {("plot",): self.plot}
+        )
+        return {**first, **{("plots", str(i)): one for i, one in enumerate(self.plots or (), 1)}}
 
 
 class SpectraExperiment(Experiment):
@@ -137,6 +145,9 @@ def _build(model: Any, given: Any, place: Place) -> Any:
             continue
         if kind.form == "part":
             value = _build(kind.inner, value, inner)
+        elif kind.form == "list" and kind.inner and value is not None:
+            items = enumerate(value if isinstance(value, list) else [value], 1)
+            value = [_build(kind.inner, item, (*inner, str(number))) for number, item in items]
         elif kind.form == "named parts":
             if not isinstance(value, dict):
                 raise refuse(inner, "expected a name for each experiment, with its keys below it.")

@@ -21,7 +21,7 @@ Place = tuple[str, ...]
 class FieldType:
     form: Literal["integer", "number", "path", "list", "part", "named parts", "other"]
     inner: Any = None
-    """The settings class, for a part or for named parts."""
+    """The settings class, for a part, named parts or a list of parts."""
     words: tuple[str, ...] = ()
     """The words that it takes, such as `auto` for a number."""
 
@@ -87,7 +87,7 @@ def _classify(annotation: Any) -> FieldType:
     words = tuple(w for o in options if get_origin(o) is Literal for w in get_args(o))
     for option in options:
         if get_origin(option) is tuple:
-            return FieldType("list")
+            return FieldType("list", _classify(get_args(option)[0]).inner)
         if get_origin(option) is dict:
             return FieldType("named parts", get_args(option)[1])
         if isinstance(option, type) and issubclass(option, Settings):

@@ -48,6 +48,8 @@ def _field(model: type[Settings], name: str, grid: bool) -> Schema:
         return {"$ref": f"#/$defs/{name}"}
     if kind.form == "part":
         return _settings(kind.inner, grid)
+    if kind.form == "list" and kind.inner:
+        return {"type": "array", "items": _settings(kind.inner, grid)}
     if kind.form == "named parts":
         return {"type": "object", "additionalProperties": _settings(kind.inner, grid)}
     if kind.form in ("integer", "number"):

@@ -1,10 +1,11 @@
 """A study's plots as named files, with the index from which the report shows them."""
 
 import hashlib
+import itertools
 import json
 import re
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -19,19 +20,29 @@ from leakgauge.reports.plots.drawing import render
 PLAIN_NAME = re.compile(r"\w([\w.+-]{0,78}\w)?", re.ASCII)
 
 
-def plot_files(results: Results, plots: Mapping[str, Mapping[str, Any]]) -> dict[str, bytes]:
-    """`plots` gives each experiment's `plot` settings, in the order of the index."""
+def plot_files(
+    results: Results, plots: Mapping[str, Sequence[Mapping[str, Any]]]
+) -> dict[str, bytes]:
+    """`plots` gives the settings of each experiment's figures, in the order of the index."""
     files: dict[str, bytes] = {}
     index = []
-    # Main plots are named first, so that an experiment called `a-utility` keeps its name.
+    # Experiments are named first, so that one called `a-utility` keeps its name.
     taken: set[str] = set()
     stems = {name: _free_stem(name, taken) for name in plots}
-    for name, settings in plots.items():
-        for place, (chart, formats) in enumerate(_drawn(results, name, Plot(**settings))):
-            stem = _free_stem(f"{stems[name]}-utility", taken) if place else stems[name]
-            files |= {f"plots/{stem}.{ending}": content for ending, content in formats.items()}
-            entry = {"experiment": name, "file": f"plots/{stem}.png"}
-            index.append(entry | {"title": chart.title, "caption": chart.caption})
+    for name, figures in plots.items():
+        for place, settings in enumerate(figures):
+            plot = Plot(**settings)
+            # Utility is drawn once, at the first figure's size.
+            for extra, (chart, formats) in enumerate(
+                _drawn(results, name, plot, 1 if place else None)
+            ):
+                ending = "utility" if extra else plot.name or (place and place + 1)
+                stem = _free_stem(f"{stems[name]}-{ending}", taken) if ending else stems[name]
+                files |= {f"plots/{stem}.{kind}": content for kind, content in formats.items()}
+                entry = {"experiment": name, "file": f"plots/{stem}.png"}
+                index.append(
+                    entry | {"title": chart.plot.title or chart.title, "caption": chart.caption}
+                )
     return files | {"plots/index.json": json.dumps(index, indent=1).encode()}
 
 
@@ -64,9 +75,8 @@ def charts_of(results: Results, experiment: str, plot: Plot) -> Iterator[Chart]:
         chart = accuracy.measure_chart(summary, plot.y, plot)
     else:
         chart = accuracy.accuracy_chart(summary, thresholds, plot)
-    chart.title = plot.title or chart.title
     yield chart
-    yield from accuracy.utility_charts(summary)
+    yield from accuracy.utility_charts(summary, plot)
 
 
 def _growth_axis(thresholds: pd.DataFrame, plot: Plot) -> str | None:
@@ -78,15 +88,17 @@ def _growth_axis(thresholds: pd.DataFrame, plot: Plot) -> str | None:
     return plot.x or (x if x and x not in named and found[x].nunique() > 2 else None)
 
 
-def _drawn(results: Results, name: str, plot: Plot) -> Iterator[tuple[Chart, dict[str, bytes]]]:
+def _drawn(
+    results: Results, name: str, plot: Plot, most: int | None
+) -> Iterator[tuple[Chart, dict[str, bytes]]]:
     try:
-        for chart in charts_of(results, name, plot):
+        for chart in itertools.islice(charts_of(results, name, plot), most):
             yield chart, render(chart)
     except Exception as error:
         # The tables may have taken hours. A picture that fails must not withhold them.
         traceback.print_exc()
         blank = pd.DataFrame({"panel": [0], "curve": [0], "": [float("nan")]})
-        chart = Chart(blank, "", "", [""], [("", Look(INK, alpha=0))])
+        chart = Chart(Plot(formats=plot.formats), blank, "", "", [""], [("", Look(INK, alpha=0))])
         chart.title = "This plot could not be drawn"
         chart.caption = f"The tables are complete. The cause was {type(error).__name__}: {error}"
         yield chart, render(chart)

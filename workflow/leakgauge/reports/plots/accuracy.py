@@ -38,7 +38,14 @@ BASELINES = {
     "imputation": ("no release: predict from public columns", Look("#8C510A", (6, 2, 1, 2), 0.8)),
     "majority": ("no release: guess the majority", MAJORITY),
 }
-SHARES = ("success_rate", "balanced_accuracy", "tpr_at_1pct_fpr", "model_accuracy", "ceiling")
+SHARES = (
+    "success_rate",
+    "balanced_accuracy",
+    "tpr_at_1pct_fpr",
+    "model_accuracy",
+    "ceiling",
+    "information_ceiling",
+)
 UTILITIES = {"model_accuracy": "The model's accuracy", "count_error": "The error of the counts"}
 MOST_CROSSINGS = 3
 
@@ -54,14 +61,15 @@ def accuracy_chart(summary: pd.DataFrame, thresholds: pd.DataFrame, plot: Plot) 
     rows, chart.shares = chart.rows, True
     best = rows["accuracy"].groupby([rows["panel"], rows["category"], rows[x]]).transform("max")
     best = best.where(one_cell_at_each_x(chart, [*SWEEP, "noise_scale"]))
-    top = rows["ceiling"].where(rows["ceiling_holds"]).clip(lower=best)
+    ceiling = rows.filter(["ceiling", "information_ceiling"]).min(axis=1)
+    top = ceiling.where(rows["ceiling_holds"]).clip(lower=best)
     gap = (top > best + 0.01).groupby(rows["panel"]).transform("any")
     room = Look("#999999", linewidth=0, alpha=0.2, zorder=1)
     chart.marks += [
         Mark("best attack", BEST, best[rows.duplicated(["panel", x], keep=False)]),
         Mark("room for a stronger attack", room, best[gap], top),
     ]
-    ceiling_note = add_ceilings(chart, rows["ceiling"])
+    ceiling_note = add_ceilings(chart, ceiling)
     chart.marks.append(Mark(f"target, {target_text(rows)}", TARGET, rows["target"], level=True))
     chart.marks += [Mark(*style, rows[name], level=True) for name, style in BASELINES.items()]
     for panel, _, look, curve in chart.each_curve() if x == "noise_scale" else ():
@@ -112,15 +120,23 @@ def hamming_chart(summary: pd.DataFrame, plot: Plot) -> Chart:
     return finished(chart, title, summary, caption)
 
 
-def utility_charts(summary: pd.DataFrame) -> Iterator[Chart]:
-    """What each mechanism leaves for the release's users, where it has a guarantee."""
+def utility_charts(summary: pd.DataFrame, beside: Plot) -> Iterator[Chart]:
+    """What each mechanism leaves for the release's users, where it has a guarantee.
+
+    The charts take the width and formats of the plot `beside` them, and its lack of a title.
+    """
+    shape = Plot(
+        width=beside.width, formats=beside.formats, title="" if beside.title == "" else None
+    )
     cells = summary[np.isfinite(summary["epsilon"])].drop_duplicates([*SWEEP, "noise_scale"])
     # Utility does not depend on the attack.
     cells = cells.drop(columns=cells.filter(regex="^attack_").columns).assign(attack=None)
     for y in (y for y in UTILITIES if cells[y].notna().any()):
         rows = cells[cells[y].notna()]
         by_noise = rows["noise"].nunique() > 1 or len(rows.groupby(SWEEP)) == 1
-        chart = arrange(rows, "epsilon", y, Plot(hue="noise" if by_noise else None), ())
+        chart = arrange(
+            rows, "epsilon", y, shape.model_copy(update={"hue": "noise" if by_noise else None}), ()
+        )
         chart.shares = y in SHARES
         chart.title = _utility_finding(rows, chart)
         if chart.shares:
@@ -163,7 +179,7 @@ def add_ceilings(chart: Chart, heights: pd.Series) -> str:
         Mark("ceiling if the secret were unpredictable", Look(GREY, (4, 2)), void),
     ]
     return sentences(
-        "The ceiling bounds every attack's expected accuracy under Gaussian noise, if the records'"
+        "The ceiling bounds every attack's expected accuracy, if the records'"
         " secrets are independent of each other and of the public columns." * bool(heights.count()),
         "Where it is dashed that cannot be assumed, and an attack can pass it."
         * bool(void.count()),

@@ -63,6 +63,7 @@ class Mark:
 class Chart:
     """`rows` are a table's, with the number of each one's `panel` and `curve`."""
 
+    plot: Plot
     rows: pd.DataFrame
     x: str
     y: str
@@ -177,7 +178,7 @@ def arrange(
         f"Cells that have no {x} are not drawn ({unplaced:,})." * bool(unplaced),
     )
     rows = rows.sort_values(x, kind="stable") if numeric else rows
-    return Chart(rows, x, y, titles if panel_keys else [""], curves, omitted)
+    return Chart(plot, rows, x, y, titles if panel_keys else [""], curves, omitted)
 
 
 def _settings(rows: pd.DataFrame) -> list[str]:

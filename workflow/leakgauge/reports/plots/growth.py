@@ -99,7 +99,8 @@ def threshold_chart(
         strongest = shown.join(best.groupby(cell)[y].max().rename("best"), on=cell)["best"]
         compared = one_cell_at_each_x(chart, cell) & shown.duplicated(["panel", x], keep=False)
         chart.marks.append(Mark("best attack", BEST, strongest[compared]))
-        ceiling_note = add_ceilings(chart, shown["ceiling_threshold"])
+        ceilings = shown.filter(["ceiling_threshold", "information_threshold"])
+        ceiling_note = add_ceilings(chart, ceilings.min(axis=1))
         rate = shown.apply(_proposition_rate, axis=1)
         chart.marks.append(Mark("Proposition 4.2's rate, with constant 1", DOTTED, rate))
     if y == "threshold":

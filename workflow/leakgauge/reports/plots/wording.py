@@ -133,7 +133,9 @@ def printable(text: str, width: int, lines: int) -> str:
     room = width * lines * 5 // 6
     if len(text) > max(room, width):
         text = f"{text[: room // 2]}…{text[-(room // 2) :]}"
-    return textwrap.fill(text, width, break_on_hyphens=False)
+    # An equation stays on one line.
+    text = textwrap.fill(text.replace(" = ", "\xa0=\xa0"), width, break_on_hyphens=False)
+    return text.replace("\xa0", " ")
 
 
 @cache
