@@ -3,7 +3,7 @@ STUDY ?= config/config.yaml
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: run test lint bench bench-slow schema
+.PHONY: run test lint bench bench-slow schema figures
 
 run: .venv/.run
 	@$(BIN)/leakgauge run "$(STUDY)"
@@ -25,6 +25,12 @@ bench-slow: BENCHMARKS := huge_norm huge_ridge
 bench bench-slow: export OPENBLAS_THREAD_TIMEOUT := 12
 bench bench-slow: .venv/.test
 	@for name in $(BENCHMARKS); do PYTHONPATH=tests $(BIN)/python tests/benchmarks/$$name.py || exit 1; done
+
+# The pictures in docs/, as the studies in config/ draw them.
+figures: .venv/.run
+	for study in config paper linear; do $(BIN)/leakgauge run config/$$study.yaml || exit 1; done
+	cp results/default/plots/bracket.png results/linear/plots/regression.png results/linear/plots/joint.png docs/images
+	cd results/paper/plots && cp figure_1.png proposition_4_2_n.png mechanisms-utility.png ../../../docs/images
 
 schema: .venv/.run
 	$(BIN)/python -m leakgauge.pipeline.study.schema > config/study.schema.json

@@ -19,6 +19,7 @@ trials:
     attack: [least_squares, posterior]
     replicates: 5
     draws: 10
+    plots: [{width: 7}]
 
   # The same guarantee from noise on the coefficients and from noise on the secret.
   mechanisms:

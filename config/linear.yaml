@@ -80,7 +80,7 @@ trials:
     attack: least_squares
     replicates: 20
     draws: 5
-    plot: {x: n, y: threshold, col: release_loss}
+    plots: [{x: n, y: threshold, col: release_loss, ylabel: noise threshold}]
 
   # So does any differentiable M-estimator.
   m_estimators:
@@ -116,3 +116,4 @@ trials:
     attack: [least_squares, posterior]
     replicates: 10
     draws: 5
+    plots: [{col: release}]

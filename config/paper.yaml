@@ -10,6 +10,7 @@ spectra:
       - {kind: polynomial, a: 1, b: 1, p: 4}
       - &sharp {kind: gaussian, a: 3*log(n)/d}
     replicates: 100
+    plots: [{x: n, col: kernel}]
 
   # No row is longer than a constant times √d. The kernel plays no part.
   lemma_3_1:
@@ -59,7 +60,7 @@ trials:
     attack: least_squares
     replicates: 20
     draws: 20
-    plot: {x: n, y: threshold, hue: noise}
+    plots: [{x: n, y: threshold, hue: noise, ylabel: noise threshold}]
 
   # d far below n, and a constant `a`, as the proposition is worded.
   proposition_4_2_d:
@@ -109,3 +110,4 @@ trials:
     attack: posterior
     replicates: 10 # each holds out other records
     draws: 10
+    plots: [{x: noise_epsilon, hue: noise}]

@@ -24,6 +24,7 @@ ATTACKS = {
     "box_least_squares": ("#56B4E9", "D"),
     "box_lp_decoding": ("#CC79A7", "P"),
     "posterior": ("#D55E00", "o"),
+    "exact": ("#E69F00", "*"),
 }
 OTHERS = ("#332288", "#44AA99", "#CC6677", "#999933", "#882255", "#117733", "#AA4499", "#88CCEE")
 MARKERS = "osDP*hp<"

@@ -74,7 +74,8 @@ def draw(chart: Chart) -> Figure:
     across = 2 if count == 4 else 3 if count < 10 else 4
     if plot.width:
         across = min(across, int(plot.width / (2 if count < 4 else 1.6)))
-    across = min(plot.col_wrap or across, count)
+    # Whatever is asked, a panel gets an inch.
+    across = min(plot.col_wrap or across, count, int(plot.width or count))
     width, down = plot.width or 3.6 + 1.65 * across, math.ceil(count / across)
     rows, looks = _placed(chart), [look for _, look in chart.curves]
     facets: Any = {"col": "panel", "col_wrap": across, "sharex": False, "sharey": False}
