@@ -218,7 +218,7 @@ def _dress_panel(axes: Axes, chart: Chart, rows: pd.DataFrame, panel: int, lette
     for _, x, y, look in sorted((c for c in chart.crossings if c[0] == panel), key=lambda c: -c[1]):
         axes.plot(x, y, "o", color=look.color, markersize=5.5, zorder=6)
         if x * clear < last:
-            last, side = x, "right" if x > own["x"].min() * clear else "left"
+            last, side = x, "right" if x > own["x"].min() * clear**0.7 else "left"
             axes.annotate(number(x, 2), (x, y), (-4, -4), color=look.color, ha=side, **TAG)
 
 
