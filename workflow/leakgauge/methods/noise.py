@@ -22,6 +22,8 @@ class Noise(Part):
     """Fields whose values share one job."""
     on_secret: ClassVar[bool] = False
     """Whether it acts on the secret, before the release is computed."""
+    correlated: ClassVar[bool] = False
+    """Whether its covariance is fitted to the release, which must have a linear statistic."""
     additive: ClassVar[bool] = True
     """Whether the result is values + scale × draws."""
     random: ClassVar[bool] = True
@@ -110,6 +112,14 @@ class GaussianNoise(NormalNoise):
     """Normal noise with SD `scale` on each published number."""
 
     kind: Literal["gaussian"] = "gaussian"
+
+
+class OptimalGaussian(NormalNoise):
+    """The correlated normal noise of least error for its ε. `scale` is its root mean square."""
+
+    kind: Literal["optimal_gaussian"] = "optimal_gaussian"
+    correlated = True
+    tail_power = None
 
 
 class InputGaussian(NormalNoise):

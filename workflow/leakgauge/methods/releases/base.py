@@ -41,17 +41,32 @@ class Release(Part):
         """Whether the published numbers are affine in the secret."""
         return True
 
+    @property
+    def sufficient(self) -> bool:
+        """Whether they follow from a linear statistic, which can take the noise in their place."""
+        return self.linear
+
     def models(self, noise: Noise) -> list[tuple["Release", Noise, float]]:
         """The published models, each with its noise and the factor on its scale."""
         return [(self, noise, 1.0)] if self.predicts else []
 
     def check_noise(self, noise: Noise) -> None:
         """Refuse noise that cannot be applied to this release."""
-        if noise.level()[0] == "epsilon" and not (self.linear or noise.on_secret):
+        if noise.correlated and not self.sufficient:
+            raise LeakgaugeError(
+                f"noise.kind: `{noise.kind}` needs numbers that follow from sums of the secret, and"
+                f" those of this {self.kind} release do not. Use `randomized_response`."
+            )
+        if noise.level()[0] == "epsilon" and not self.covers(noise):
             raise LeakgaugeError(
                 f"noise.epsilon: {noise.kind} noise on this {self.kind} release gives no guarantee."
-                " Give a `scale`, or put the noise on the secret with `randomized_response`."
+                " Give a `scale`, or put the noise on the secret with `randomized_response`"
+                + (", or on Xᵀy with `optimal_gaussian`." if self.sufficient else ".")
             )
+
+    def covers(self, noise: Noise) -> bool:
+        """Whether the noise falls where one record's reach is known, as a guarantee needs."""
+        return noise.on_secret or (self.sufficient if noise.correlated else self.linear)
 
     def facts(self, shape: Shape) -> dict[str, Any]:
         """Derived properties, which the tables show beside the settings."""

@@ -107,7 +107,7 @@ class Joint(Stacked):
             )
         for name, part in self.parts.items():
             part.release.check_noise(part.noise)
-            covered = part.noise.guarantee and (part.release.linear or part.noise.on_secret)
+            covered = part.noise.guarantee and part.release.covers(part.noise)
             if noise.level()[0] == "epsilon" and not (covered and part.scale):
                 raise LeakgaugeError(
                     f"noise.epsilon: the part {name!r} has no guarantee. Give a `scale` instead."

@@ -54,7 +54,13 @@ class Coefficients(Query):
         shifted = _kernel_matrix(kernel, points)
         np.fill_diagonal(shifted, shifted.diagonal() + ridge)
         super().__init__(InverseMatrix(shifted))
-        self._kernel, self._points = kernel, points
+        self._kernel, self._ridge, self._points = kernel, ridge, points
+
+    def prediction_basis(self) -> tuple[Array, Array]:
+        # K may be singular, and then nothing would bound the noise on α.
+        floored = _kernel_matrix(self._kernel, self._points)
+        np.fill_diagonal(floored, floored.diagonal() + self._ridge / 100)
+        return floored, np.linalg.inv(floored)
 
     def predict(self, values: Array, others: PublicColumns) -> Array:
         # Callers pass the same `others` for every scale, and keep it alive meanwhile.

@@ -68,6 +68,7 @@ class Marginals(Release):
                 "release.suppress_below: suppression looks at the true counts, so it cannot go with"
                 " `epsilon` or with noise on the secret. Remove `suppress_below`."
             )
+        super().check_noise(noise)
 
     def assumptions(self, shape: Shape) -> list[str]:
         columns = shape.columns or ()

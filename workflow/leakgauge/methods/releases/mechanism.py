@@ -21,6 +21,7 @@ from leakgauge.core import (
 from leakgauge.methods.bounds.privacy import Guarantee
 from leakgauge.methods.noise import GaussianNoise, Noise, NoNoise
 from leakgauge.methods.releases.agreement import check_secret_noise
+from leakgauge.methods.releases.correlated import Correlated
 from leakgauge.methods.releases.query import Query
 
 PROBES = 16
@@ -48,6 +49,10 @@ class Channel:
     """What to look into if `file` disagrees with the table."""
     _exact: tuple[Array, Output] | None = field(default=None, init=False, repr=False)
 
+    def __post_init__(self) -> None:
+        if self.noise.correlated and self.query.gap is None:
+            self.query = Correlated(self.query.sufficient())
+
     def exact(self, secret: Array) -> Output:
         """The release without noise. It is fitted once for all scales."""
         if self._exact is None or self._exact[0] is not secret:
@@ -58,7 +63,7 @@ class Channel:
         """The randomness of `count` trials, for use at any scale."""
         matrix, stream = self.query.matrix, stream.child(self.name) if self.name else stream
         shape = (count, matrix.shape[1 if self.noise.on_secret else 0])
-        return self.noise.draw(stream.generator(), shape, matrix).T
+        return self.query.colour(self.noise.draw(stream.generator(), shape, matrix).T)
 
     def publish(self, secret: Array, draws: Array, scale: float) -> Output:
         """A noisy copy of the statistic for each draw, or else the file once it is checked."""

@@ -18,6 +18,8 @@ class Query:
     """The noise over which accuracy falls, where `matrix` does not tell."""
     ranks_records = True
     """False if which numbers are listed may follow the secret, so that μ could give it away."""
+    gap: float | None = None
+    """The share by which the variance of its noise may exceed the least, if that was optimised."""
 
     def __init__(
         self, matrix: Matrix, offset: Array | None = None, *, counts: bool = False
@@ -68,3 +70,15 @@ class Query:
     def predict(self, values: Array, others: PublicColumns) -> Array | None:
         """A published model's 0/1 guesses for other records, shaped (…, records, T)."""
         return None
+
+    def sufficient(self) -> "Query":
+        """The linear query from which these numbers can be computed. Its release must have one."""
+        return self
+
+    def prediction_basis(self) -> tuple[Array, Array] | None:
+        """For a model, W and its inverse, where ‖W e‖ is how far errors e move the predictions."""
+        return None
+
+    def colour(self, draws: Array) -> Array:
+        """Independent noise on the rows of `matrix`, as it falls on the published numbers."""
+        return draws

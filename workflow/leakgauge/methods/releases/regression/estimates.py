@@ -18,10 +18,11 @@ from leakgauge.core import (
 from leakgauge.methods.noise import Noise
 from leakgauge.methods.releases.query import Query
 from leakgauge.methods.releases.regression.equations import Equations, Side
-from leakgauge.methods.releases.regression.losses import Loss, Squared
+from leakgauge.methods.releases.regression.losses import Damped, Loss, Squared
 from leakgauge.methods.releases.regression.models import Models, Shrinker
 
 SHRINKING_STEPS = 8
+DAMPING = 1e-3
 # A residual within this many noise SDs of zero may be exactly zero.
 TIE_SDS = 3
 # A column with more distinct values than this does not put many records on one point.
@@ -68,6 +69,17 @@ class SmoothEstimates(Estimates):
 
     def fit(self, secret: Array) -> tuple[Array, Status]:
         return self._fitted(self.models, secret)
+
+    def sufficient(self) -> Query:
+        return self if self.linear else Moments(self)
+
+    def prediction_basis(self) -> tuple[Array, Array]:
+        from scipy.linalg import block_diag
+
+        models, present = self.models, self.models.present.ravel()
+        white = models.design @ models.whitener
+        roots = models.total(white).mT + models.whitener.mT * models.penalty
+        return block_diag(*roots)[:, present], block_diag(*models.whitener)[present]
 
     def _fitted(self, models: Models, outcome: Array) -> tuple[Array, Status]:
         theta, status = models.fit(self.loss, outcome)
@@ -126,6 +138,23 @@ class SmoothEstimates(Estimates):
         jump = loss.blurred_score(eta, 1.0, doubt) - loss.blurred_score(eta, 0.0, doubt)
         rows = inverse @ (models.design * models.weights * jump).mT
         return inverse, ExplicitMatrix(rows[models.present])
+
+
+class Moments(Query):
+    """Xᵀy, given as least squares coefficients. A logistic or Poisson model is fitted from it."""
+
+    def __init__(self, estimates: SmoothEstimates) -> None:
+        self._estimates, models = estimates, estimates.models
+        super().__init__(ExplicitMatrix(models.slopes(1.0)[models.present]))
+
+    def prediction_basis(self) -> tuple[Array, Array]:
+        return self._estimates.prediction_basis()
+
+    def predict(self, values: Array, others: PublicColumns) -> Array | None:
+        models, loss = self._estimates.models, Damped(self._estimates.loss, DAMPING)
+        # Any outcome with the noisy Xᵀy gives the same fit.
+        fits = [models.fit(loss, y)[0][models.present] for y in self.matrix.solve(values).T]
+        return self._estimates.predict(np.reshape(np.transpose(fits), values.shape), others)
 
 
 class MedianEstimates(Estimates):

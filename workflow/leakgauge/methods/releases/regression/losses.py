@@ -147,6 +147,22 @@ class Poisson(Loss):
         return np.maximum(eta - 2 * REACH * doubt, 0)
 
 
+class Damped(Loss):
+    """Adds `damping` · η²/2, which keeps a fit finite where noise has made Xᵀy impossible."""
+
+    def __init__(self, loss: Loss, damping: float) -> None:
+        self._loss, self._damping = loss, damping
+
+    def value(self, eta: Array, y: Array) -> Array:
+        return self._loss.value(eta, y) + self._damping * eta**2 / 2
+
+    def score(self, eta: Array, y: Array | float) -> Array:
+        return self._loss.score(eta, y) - self._damping * eta
+
+    def curvature(self, eta: Array, y: Array | float) -> Array:
+        return self._loss.curvature(eta, y) + self._damping
+
+
 class Huber(Loss):
     canonical = False
     least_curvature = 0.05

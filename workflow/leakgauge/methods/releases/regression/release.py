@@ -44,6 +44,10 @@ class Regression(Release):
     def linear(self) -> bool:
         return self.loss == "linear"
 
+    @property
+    def sufficient(self) -> bool:
+        return self.loss not in ROBUST
+
     def _per_draw(self, sampled: bool) -> bool:
         """One column says little of a sampled secret, so θ ≈ 0 and one slope serves all draws."""
         near_zero = sampled and self.columns_per_model == 1
