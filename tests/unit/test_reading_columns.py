@@ -114,6 +114,7 @@ def test_a_doubtful_cell_is_refused_unless_its_column_is_left_out(read, cells, o
         ["Monday, January 15th, 2024", "3 Feb. 2024"],
         ["2024-01-15T01:00:00+01:00", "2024-02-03 12:00 AM"],
         ["2024-01-15T00:00:00.000Z", "2024-02-02 19:00-0500"],
+        ["2024-01-14 24:00", "2024-02-03 01:00:00.000000000 GMT+01:00"],
     ],
 )
 def test_dates_are_days(read, cells):
@@ -307,3 +308,58 @@ def test_importing_the_datasets_loads_no_heavy_library():
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     )
     assert not {"pandas", "pyarrow", "openpyxl", "sklearn", "scipy"} & set(loaded.stdout.split())
+
+
+@pytest.mark.parametrize(
+    ("cells", "code"),
+    [
+        ([31, -999, 45, 52], "-999"),
+        (["31,5", "-99,0", 45, 52], "-99"),
+        ([-4.5, 12, -9999, 30], "-9999"),
+        ([1, 2, 5, 9], "9"),
+        ([31, 45, 70, 999], "999"),
+        ([0, 12, -1, 200], "-1"),
+        ([18, 45, 90, 99], None),
+        ([-1, 0, 1, 2], None),
+        ([-12, -9, 4, 20], None),
+        ([5, 6, 7, 8, 9], None),
+        ([0, 2, 3, 6, 7, 8, 9], None),
+    ],
+)
+def test_a_likely_missing_code_is_named_until_it_is_declared(read, cells, code):
+    warnings = read({"x": cells})[1].warnings
+    assert [f"'x', {code} may stand for" in warning for warning in warnings] == [True] * bool(code)
+    if code:
+        result = read({"x": cells}, missing=code)
+        assert (np.isnan(first(result)).sum(), result[1].warnings) == (1, ())
+
+
+@pytest.mark.parametrize("missing", [["Kids=9", "t=Refused"], {"kids": [9], "t": "refused"}])
+def test_a_missing_code_may_hold_for_one_column(read, missing):
+    columns = {"age": [9, 4, 12], "kids": [9, 0, 2], "t": ["a", "REFUSED", "b"]}
+    assert [c.missing for c in read(columns, missing=missing)[1].columns[:3]] == [0, 1, 1]
+    assert "No cell holds '-5'" in read(columns, missing=-5)[1].warnings[0]
+    with pytest.raises(LeakgaugeError, match="Did you mean 'kids'"):
+        read(columns, missing="kidz=9")
+
+
+def test_a_missing_code_in_the_secret(read):
+    ill = {"ill": [1, -9, 0, 0, -9]}
+    assert "-9 may stand for" in read(ill, positive=1)[1].warnings[0]
+    reading = read(ill, missing=-9)[1]
+    assert (reading.ones, reading.zeros, reading.rows_without_secret) == (1, 2, 2)
+
+
+def test_a_rare_label_of_the_secret_is_not_quoted(read):
+    with pytest.raises(LeakgaugeError, match="include 'well'") as refusal:
+        read({"ill": ["well"] * 10 + ["gout", "gout", "mumps"]}, positive="flu")
+    assert "gout" not in str(refusal.value)
+
+
+def test_a_column_that_is_left_out_says_whether_it_repeats(read):
+    area = {"area": [f"a{i % 110}" for i in range(200)]}
+    assert [(c.name, c.role) for c in read(area)[1].columns if c.repeats] == [("area", "id_like")]
+    for options in ({"ignore": "area"}, {"public": "area"}):
+        assert not read(area, **options)[1].columns[0].repeats
+    column = read({"rownames": [3, 8, 21, 40]})[1].columns[0]
+    assert (column.role, column.repeats) == ("id_like", False)

@@ -5,15 +5,25 @@ import gzip
 import io
 import zipfile
 from datetime import date
+from pathlib import Path
 
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyreadstat
 import pytest
+import xlwt
 
 from leakgauge.commands.audit.api import _parquet, audit_table
 from leakgauge.core import LeakgaugeError
-from leakgauge.files.tables import FileOptions, formats, parse_numbers, read_cells, workbooks
+from leakgauge.files.tables import (
+    FileOptions,
+    formats,
+    parse_numbers,
+    read_cells,
+    read_grids,
+    workbooks,
+)
 from leakgauge.methods.datasets.real import Table
 
 CLEAN = """\
@@ -61,10 +71,33 @@ def xlsx(change=None, **sheets):
 def patched(content, old, new):
     result = io.BytesIO()
     with zipfile.ZipFile(io.BytesIO(content)) as source, zipfile.ZipFile(result, "w") as target:
-        assert old in source.read("xl/worksheets/sheet1.xml")
+        assert any(old in source.read(name) for name in source.namelist())
         for name in source.namelist():
             target.writestr(name, source.read(name).replace(old, new))
     return result.getvalue()
+
+
+def xls(rows):
+    book, content = xlwt.Workbook(), io.BytesIO()
+    sheet, day = book.add_sheet("a"), xlwt.easyxf(num_format_str="YYYY-MM-DD")
+    for i, row in enumerate(rows):
+        for j, cell in enumerate(row):
+            sheet.write(i, j, cell, *[day] * isinstance(cell, date))
+    book.save(content)
+    return content.getvalue()
+
+
+def typed_frame():
+    return pd.DataFrame(typed_rows()[1:], columns=ROWS[0])
+
+
+@pytest.fixture
+def export(tmp_path):
+    def export(writer, frame, **settings):
+        getattr(pyreadstat, f"write_{writer}")(frame, tmp_path / "exported", **settings)
+        return (tmp_path / "exported").read_bytes()
+
+    return export
 
 
 @pytest.fixture
@@ -237,7 +270,7 @@ REFUSED = {
     "cut short": (CLEAN + "40", "row 8 has 1 cell,"),
     "short header": (CLEAN.replace("age,", ""), "header in row 1 has 4 cells"),
     "long header": ("id," + CLEAN, "header in row 1 has 6 cells"),
-    "same name": (CLEAN.replace("weight", " AGE"), "columns 1 and 2 are both named"),
+    "same name": (CLEAN.replace("weight", " AGE"), "columns 1 and 2 have the same name"),
     "open quote": (CLEAN.replace("São", '"São', 1), "row 3 has a quotation mark"),
     "quotes that join rows": ('x,t,ill\n1,"a,yes\n2,b",no\n3,c,yes\n', "row 2 has a quotation"),
     "two separators": ("a,b;ill\nc,d;e\nf,g;h\n", "--separator"),
@@ -378,3 +411,126 @@ def test_two_columns_of_whole_numbers_may_be_one_with_decimal_commas(save):
 def test_suppressed_counts_stay_text(save):
     table = read_cells(save("m,<5\nf,12\nm,*\nf,30\nx,8\n"), header_optional=True)
     assert list(table.column("2").cells) == ["<5", "12", "*", "30", "8"]
+
+
+def test_other_workbooks_give_the_same_data(read):
+    strict = patched(
+        xlsx(a=typed_rows()),
+        b"schemas.openxmlformats.org/spreadsheetml/2006",
+        b"purl.oclc.org/ooxml/spreadsheetml",
+    )
+    typed_frame().to_excel(ods := io.BytesIO(), engine="odf", index=False)
+    for name, content in {"xlsx": strict, "xls": xls(typed_rows()), "ods": ods.getvalue()}.items():
+        data, reading = read(content)
+        assert_clean(data)
+        assert (reading.source.format, data.rows[0]) == (name, 2)
+
+
+def test_a_workbook_keeps_its_errors_and_early_dates(read):
+    with pytest.raises(LeakgaugeError, match="row 3, column 'age' is not a number"):
+        read(xlsx(lambda sheet: sheet.cell(3, 1, "#DIV/0!"), a=typed_rows()))
+    data, _ = read(xlsx(lambda sheet: sheet.cell(2, 4, date(1899, 12, 20)), a=typed_rows()))
+    assert data.public.columns[3].values[0] == -10
+
+
+def test_formulas_that_a_library_left_uncomputed_are_refused(read, save):
+    rows = [["x", "y", "ill"], ["=1+1", 1, 0], ["=1+2", 2, 1]]
+    zeros = patched(xlsx(a=rows), b"<v />", b"<v>0</v>")
+    with pytest.raises(LeakgaugeError, match="cell A2 has a formula that was never computed"):
+        read(zeros)
+    with pytest.raises(LeakgaugeError, match="never computed"):
+        read_grids(save(zeros))
+    with pytest.raises(LeakgaugeError, match="column 1 has formulas"):
+        read(xls([rows[0], *([xlwt.Formula(x[1:]), y, ill] for x, y, ill in rows[1:])]))
+    # A spreadsheet program no longer asks for the computing, and its results may be 0.
+    assert "all give 0" in read(patched(zeros, b' fullCalcOnLoad="1"', b""))[1].warnings[0]
+    given = patched(zeros, b"1+2</f><v>0", b"1+2</f><v>3")
+    assert read(given)[0].public.columns[0].values.tolist() == [0, 3]
+
+
+def test_grids_keep_titles_ragged_rows_and_merged_cells(save):
+    (grid,) = read_grids(save("Table 2\n\nsex;n;note\nf;12\nm;<5;a\n"))
+    assert grid.cells == [["Table 2"], ["sex", "n", "note"], ["f", "12"], ["m", "<5", "a"]]
+    assert (grid.rows, grid.padded().columns[2].cells) == ([1, 3, 4, 5], ("", "note", "", "a"))
+    content = xlsx(lambda sheet: sheet.merge_cells("A1:B1"), a=[["t"], [1.5, "2"]], b=[], c=[[1]])
+    first, second = read_grids(save(content))
+    assert (first.merged, first.stored) == ([(range(1, 2), range(2))], {0: {"1.5"}, 1: set()})
+    assert second.source.sheet == "c"
+
+
+def test_a_quoted_line_break_is_read_although_each_line_looks_like_a_row(read):
+    data, reading = read('at,ill\n"Flat 2, 14\nElm Road",0\nb,1\nb,0\n')
+    assert (data.rows.tolist(), len(reading.warnings)) == ([2, 4, 5], 1)
+
+
+@pytest.mark.parametrize("text", ["é,°C\n½,±\n", "µg;Ñ\n€5;***\n", "é\t½\n?\t<5\n"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16"])
+def test_short_files_of_symbols_keep_their_encoding(save, text, encoding):
+    assert read_grids(save(text.encode(encoding)))[0].lines == text.split("\n")
+
+
+@pytest.mark.parametrize(
+    ("writer", "settings"),
+    [("dta", {"version": 10}), ("dta", {}), ("sav", {"compress": True}), ("xport", {})],
+)
+def test_statistical_files_give_the_same_data(read, export, writer, settings):
+    content = export(writer, typed_frame().fillna({"town": ""}), **settings)
+    encoding = {"encoding": "utf-8"} if "version" in settings else {}
+    assert_clean(read(content, **encoding)[0])
+    with pytest.raises(LeakgaugeError, match="damaged"):
+        read(content[:150])
+
+
+def test_single_precision_in_stata_reads_as_it_was_typed(read):
+    frame = pd.DataFrame({"x": np.float32([0.1, 70.3]), "ill": [0, 1]})
+    frame.to_stata(content := io.BytesIO(), write_index=False)
+    assert read(content.getvalue())[0].public.columns[0].values.tolist() == [0.1, 70.3]
+
+
+@pytest.mark.parametrize("writer", ["dta", "sav"])
+def test_value_labels_and_the_files_own_missing_values(read, export, writer):
+    gap = "a" if writer == "dta" else -9
+    frame = pd.DataFrame(
+        {"area": [1, 2, 3, 1], "mood": [1, 3, 5, 1], "kids": [1, 2, 3, 1], "ill": [1, 1, 0, gap]}
+    )
+    labels = {
+        "area": {1: "North", 2: "Other", 3: "Other"},
+        "mood": {1: "Low", 5: "High"},
+        "kids": {1: "0", 2: "1", 3: "4"},
+        "ill": {0: "Well", 1: "Sick"},
+    }
+    declared = {"missing_user_values" if writer == "dta" else "missing_ranges": {"ill": [gap]}}
+    content = export(writer, frame, variable_value_labels=labels, **declared)
+    for positive in ((), "sick", 1, ">0"):
+        data, reading = read(content, positive=positive)
+        assert (data.secret.tolist(), reading.rows_without_secret) == ([True, True, False], 1)
+    area, mood, kids = data.public.columns
+    assert area.levels == ("north", "other (2)", "other (3)")
+    assert (mood.values.tolist(), kids.values.tolist()) == ([1, 3, 5], [0, 1, 4])
+    assert "'mood' has labels for only some" in reading.warnings[0]
+    assert read(content, missing="area=3")[0].public.columns[0].levels[0] == ""
+
+
+def test_sas_takes_its_labels_from_a_catalog(read):
+    # ReadStat wrote both. The third age is the special missing value .A, and 1 is "Sick".
+    table, catalog = (Path(__file__).parent / f"sas/ward.sas7b{end}.gz" for end in ("dat", "cat"))
+    data, reading = read(table.read_bytes(), catalog=catalog)
+    np.testing.assert_array_equal(data.public.columns[0].values, [30, 31, np.nan, 39, 46, 55])
+    assert (reading.positive, data.secret.tolist()) == (("Sick",), [False, True, True] * 2)
+    assert read(table.read_bytes())[1].positive == ("1",)
+    with pytest.raises(LeakgaugeError, match="only to a SAS file"):
+        read(CLEAN, catalog=catalog)
+
+
+def test_a_named_index_is_a_column(read):
+    frame = typed_frame()
+    for index in ("age", ["age", "weight"]):
+        assert_clean(read(_parquet(frame.set_index(index)))[0])
+    assert_clean(read(_parquet(frame.set_index("town", drop=False)))[0])
+
+
+def test_a_record_taken_for_the_header_is_not_quoted(read):
+    for text in (BODY, BODY.replace("70.5", "34")):
+        with pytest.raises(LeakgaugeError, match=r"no column 'ill'|same name") as refusal:
+            read(text, first_row=1)
+        assert not any(value in str(refusal.value) for value in ("34", "Zürich", "yes"))

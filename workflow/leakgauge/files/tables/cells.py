@@ -103,6 +103,8 @@ class Cells:
     source: Source
     options: FileOptions
     warnings: tuple[str, ...] = ()
+    doubted_header: bool = False
+    """The names may be a record's values."""
 
     @property
     def names(self) -> list[str]:
@@ -117,10 +119,10 @@ class Cells:
         try:
             return self.columns[find_name(name, self.names)]
         except LeakgaugeError as error:
-            # In these two cases the names may be a record's values, so they are not shown.
+            # In these cases the names may be a record's values, so they are not shown.
             if len(self.columns) == 1 and self.source.format == "text":
                 cure = f"Only one column was found. If there are more, set {option('separator')}."
-            elif name.isdecimal() and self.source.header_row:
+            elif self.doubted_header or (name.isdecimal() and self.source.header_row):
                 cure = f"Give its name or, if the file has no header, set {NO_HEADER}."
             else:
                 raise

@@ -31,6 +31,7 @@ from leakgauge.files.tables.layout import column_names, find_table
 from leakgauge.files.tables.options import FileOptions, option
 from leakgauge.files.tables.summary import Source
 from leakgauge.files.tables.text import align_header, read_text
+from leakgauge.files.tables.values import is_number
 from leakgauge.files.tables.workbooks import Workbook
 
 if TYPE_CHECKING:
@@ -79,7 +80,7 @@ def read_cells(
     `catalog` is the file that holds the value labels of a SAS table.
     """
     options = options or FileOptions()
-    packed, labels = _read_bytes(Path(path)), _read_bytes(catalog) if catalog else None
+    packed, labels = _read_bytes(Path(path)), _unpack(_read_bytes(catalog)) if catalog else None
     with about(Path(path).name):
         content = _unpack(packed)
         program = next((p for start, p in _STATISTICAL.items() if re.match(start, content)), None)
@@ -184,13 +185,14 @@ def _read_statistical(
 
 
 def _labelled(column: TextColumn, labels: dict[str, str]) -> TextColumn:
-    """Two codes with one label stay two levels."""
+    """Two codes with one label stay two levels. Labels that are numbers hide their codes."""
     uses = Counter(map(canonical, labels.values()))
     names = {
         c: f"{text} ({c})" if uses[canonical(text)] > 1 else text for c, text in labels.items()
     }
     cells = [names.get(cell, "") for cell in column.cells]
-    return TextColumn(column.name, cells, column.rows, codes={v: k for k, v in names.items()})
+    codes = {} if any(map(is_number, labels.values())) else {v: k for k, v in names.items()}
+    return TextColumn(column.name, cells, column.rows, codes=codes)
 
 
 def _frame_columns(frame: pd.DataFrame, options: FileOptions) -> tuple[TextColumn, ...]:

@@ -43,7 +43,8 @@ def find_table(grid: Grid, options: FileOptions, header_optional: bool = False) 
         warnings.append(f"Skipped as a title, a note or a repeated header: {rows}.")
     header_row = grid.rows[start] if header else None
     source = grid.source.model_copy(update={"header_row": header_row})
-    return Cells(_columns(grid, body, header, header_row), source, options, tuple(warnings))
+    columns = _columns(grid, body, header, header_row)
+    return Cells(columns, source, options, tuple(warnings), doubted_header=bool(header and doubts))
 
 
 def total_rows(table: Cells) -> int:
@@ -96,7 +97,7 @@ def column_names(header: Sequence[str]) -> list[str]:
     for place, name in enumerate(names, 1):
         if (first := seen.setdefault(canonical(name), place)) != place:
             raise LeakgaugeError(
-                f"columns {first} and {place} are both named {name!r}. Rename one of them."
+                f"columns {first} and {place} have the same name. Rename one of them."
             )
     return names
 

@@ -36,10 +36,13 @@ def likely_codes(column: TextColumn, decimal: Mark) -> tuple[str, ...]:
         return ()
     values = set(_values(column, decimal).values())
     others = values - usual
+    for code in sorted(usual & values):
+        if code - 1 in others:  # It continues a scale, as 7 does after 6.
+            others.add(code)
     low, high = min(others, default=0), max(others, default=0)
     codes = [
         number_text(code)
-        for code in sorted(usual & values)
+        for code in sorted(values - others)
         # -1 beside 0, 1 or 2 is a point on a scale.
         if (code < 0 <= low and (code < -1 or high > 2))
         or (code != -1 and len(others) > 1 and max(low - code, code - high) >= high - low)

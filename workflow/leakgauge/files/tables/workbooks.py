@@ -21,6 +21,8 @@ _CELL = (
 _FORMULA = rb"<(?:\w+:)?f\b(?:[^>]*/>|[^<]*<[^>]*>)\s*"
 _VALUE = rb"<(?:\w+:)?v>(?P<value>[^<]+)"
 _ODS_UNSAVED = re.compile(rb"<table:table-cell\b(?![^>]*value-type=)[^>]*table:formula=")
+_XLS_BLANK = re.compile(rb"\x06\0..(..)(.)\0..\x03\0{5}\xff\xff", re.DOTALL)
+"""A FORMULA record whose result is empty, with its row and column from 0."""
 _RECOMPUTE = "Open the workbook in a spreadsheet program, recalculate it and save it again."
 
 
@@ -33,8 +35,11 @@ class Workbook:
         self._format: Any = "xls"
         self._markup: dict[str, bytes] = {}
         self._awaits_computing = False
+        self._xls_blanks: list[tuple[bytes, bytes]] = []
         if content.startswith(b"PK"):
             self._unpack(zipfile.ZipFile(io.BytesIO(content)), most_bytes)
+        else:
+            self._xls_blanks = _XLS_BLANK.findall(content)
         self._book = load_workbook(io.BytesIO(content))
         sheets = [s for s in self._book.sheets_metadata if s.typ == SheetTypeEnum.WorkSheet]
         self._names = [sheet.name for sheet in sheets]
@@ -125,6 +130,7 @@ class Workbook:
         doubts = self._check_formulas(markup)
         rows = sheet.to_python(skip_empty_area=False)
         _restore(rows, markup)
+        self._check_xls(rows)
         grid = Grid(Source(format=self._format, sheet=name), warnings=doubts)
         grid.stored = {place: set() for place in range(len(rows[0]) if rows else 0)}
         for row, values in enumerate(rows[first_row - 1 :], first_row):
@@ -162,6 +168,15 @@ class Workbook:
                 )
             return [f"The formulas in column {column} all give 0 or nothing. Were they computed?"]
         return []
+
+    def _check_xls(self, rows: list[list[Any]]) -> None:
+        """Refuses a column that is empty from its first formula on, as a library leaves it."""
+        tops = {place[0]: int.from_bytes(row, "little") for row, place in self._xls_blanks[::-1]}
+        for place, top in tops.items():
+            if {row[place] for row in rows[top:] if place < len(row)} == {""}:
+                raise LeakgaugeError(
+                    f"column {place + 1} has formulas but no saved results. {_RECOMPUTE}"
+                )
 
 
 def _restore(rows: list[list[Any]], markup: bytes) -> None:
