@@ -184,6 +184,17 @@ def test_sizes_tied_by_a_formula_make_one_curve_of_thresholds(stored):
     assert "0.25 to 1 times the size" in chart(tables, y="release_rms").title
 
 
+def test_no_growth_is_claimed_where_the_interval_allows_none():
+    tables = trials(sizes=(25, 100, 400))
+    tables.exponents["exponent_low"] = -0.1
+    assert "scales as n^0.50" in chart(tables).title
+
+
+def test_a_narrow_log_axis_has_several_ticks():
+    (axes,) = draw(chart(trials(scales=[0.11, 0.1234, 0.18]), xscale="log")).axes
+    assert axes.get_xscale() == "log" and len(axes.get_xticks()) >= 3
+
+
 def test_a_threshold_beyond_the_scales_tried_is_flagged():
     tables = trials(sizes=(25, 100, 400))
     tables.thresholds.loc[tables.thresholds["n"] == 400, "threshold"] = None

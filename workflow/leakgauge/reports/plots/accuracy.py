@@ -36,7 +36,7 @@ TARGET = Look(INK, (1, 2), 0.8, zorder=2)
 MAJORITY = Look("#999999", (6, 2, 1, 2), 0.8, zorder=2)
 BASELINES = {
     "imputation": ("no release: predict from public columns", Look("#8C510A", (6, 2, 1, 2), 0.8)),
-    "majority": ("no release: guess the majority", MAJORITY),
+    "majority": ("no release: guess the commonest value", MAJORITY),
 }
 SHARES = (
     "success_rate",

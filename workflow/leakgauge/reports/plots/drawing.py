@@ -251,8 +251,8 @@ def _fit_axis(
     short = all(value % 1 == 0 or float(f"{value:.3g}") == value for value in values)
     if not extent or (name == "x" and short and np.diff(places).min() > extent / most / 1.4):
         ticks = list(values)
-    elif logarithmic:
-        ticks = [0.0] * bool(values[0] == 0) + _round_numbers(
+    elif logarithmic and (values[0] <= 0 or high > 3 * low):
+        ticks = [0.0] * bool(values[0] <= 0) + _round_numbers(
             max(low, 0.7 * positive[0]), high, most
         )
     else:

@@ -122,7 +122,7 @@ def _add_exponents(chart: Chart, exponents: pd.DataFrame, subject: str) -> str:
     x, other = chart.x, "d" if chart.x == "n" else "n"
     chart.power_law = x in ("n", "d")
     fits = exponents[(exponents["quantity"] == chart.y) & (exponents["over"] == x)]
-    named, complete = {}, not chart.omitted
+    named, ends, complete = {}, [], not chart.omitted
     for panel, label, look, rows in chart.each_curve():
         first, own = rows.iloc[0], fits
         for name in fits.columns.intersection(["series", other, "attack", "target"]):
@@ -133,13 +133,16 @@ def _add_exponents(chart: Chart, exponents: pd.DataFrame, subject: str) -> str:
             continue
         exponent, low, high = own[["exponent", "exponent_low", "exponent_high"]].iloc[0]
         interval = f" ({power(low)} to {power(high)})" if pd.notna(low) else ""
+        ends += [low, high] if interval else [exponent]
         chart.notes.append((panel, f"∝ {x}^{power(exponent)}{interval}", look))
         alone = (chart.rows["panel"] == panel).sum() == len(rows)
         named[", ".join(filter(None, (chart.panels[panel], label * (not alone))))] = exponent
     if not complete:
         return ""
     low, high = min(named.values()), max(named.values())
-    verb = "grows" if low > 0.05 else "falls" if high < -0.05 else "scales"
+    # A direction is claimed only where every interval leaves out zero.
+    grows, falls = low > 0.05 and min(ends) > 0, high < -0.05 and max(ends) < 0
+    verb = "grows" if grows else "falls" if falls else "scales"
     if 1 < len(named) <= 3 and max(map(len, named)) < 25:
         *most, last = (f"{x}^{power(exponent)} ({name})" for name, exponent in named.items())
         return f"{subject} {verb} as {', '.join(most)} and {last}"
