@@ -26,7 +26,7 @@ trials:
     dataset: breast_cancer
     release: *model
     noise:
-      kind: [gaussian, input_gaussian, randomized_response]
+      kind: [gaussian, optimal_gaussian, input_gaussian, randomized_response]
       epsilon: [0.5, 1, 2, 4.377, 10, 20, 50] # 4.377 is μ = 1
     attack: posterior
     draws: 20

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from leakgauge.core import Array, ExplicitMatrix
+from leakgauge.core import Array, ExplicitMatrix, Size
 
 GAP = 0.009
 MOST_STEPS = 400
@@ -72,6 +72,14 @@ def optimal_covariance(matrix: Any) -> Covariance:
         logs = np.maximum(logs + step - (logs + step).max(), LEAST_LOG_WEIGHT)
     axes, sds = basis @ best[0], best[1]
     return Covariance(axes * sds, (axes / sds).T, float(least))
+
+
+def covariance_cost(size: Size) -> tuple[float, float]:
+    """The bytes and operations of `optimal_covariance`, for a typical 30 steps."""
+    step = 4.0 * size.records * size.rank**2
+    if size.form == "sparse" and size.rows**2 + size.entries**2 / size.records < MOST_PAIRS:
+        step = 6.0 * size.rows**2 * size.rank
+    return 48.0 * size.rank * (size.rows + size.records), 30 * (step + 12.0 * size.rank**3)
 
 
 def equal_columns(matrix: Any) -> tuple[Array, Array]:

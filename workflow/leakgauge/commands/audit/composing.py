@@ -18,11 +18,11 @@ from leakgauge.pipeline.study.grid import Axes, resolve
 from leakgauge.pipeline.study.study_file import study_text
 
 EPSILONS = (0.3, 1, 3, 10)
-EXAMPLE_MECHANISMS = ("gaussian", "randomized_response")
-MECHANISMS = ("gaussian", "laplace", "input_gaussian", "randomized_response")
+EXAMPLE_MECHANISMS = ("gaussian", "optimal_gaussian", "randomized_response")
+MECHANISMS = ("gaussian", "optimal_gaussian", "laplace", "input_gaussian", "randomized_response")
 PLANNED_DRAWS, SWEEP_DRAWS = 20, 8
 # Estimated seconds on one core. What nobody asked for by name gets less patience.
-EXAMPLE_SECONDS, PLANNED_SECONDS = 180, 3600
+OPTIMAL_SECONDS, EXAMPLE_SECONDS, PLANNED_SECONDS = 20, 180, 3600
 CHOICES = "Audit a sample with --sample N, or use fewer columns with --public"
 ADVICE = "# Edit it as you like, and run it with `leakgauge run`. An audit then leaves it alone.\n"
 
@@ -137,7 +137,7 @@ class Composer:
         if "suppress_below" in release:
             whole = {key: value for key, value in release.items() if key != "suppress_below"}
         private = self._fitting(planned, whole, [{"kind": k, "epsilon": 1} for k in mechanisms])
-        private = [law | {"epsilon": epsilons} for law in private]
+        private = [law | {"epsilon": epsilons} for law in private if self._quick(whole, law)]
         if whole == release:
             sweeps += private
         elif private:
@@ -150,6 +150,16 @@ class Composer:
     def _experiment(self, release: Tree, noise: Any, attacks: list[str], draws: int) -> Tree:
         parts = {"dataset": self.dataset, "release": release, "noise": noise}
         return parts | {"attack": attacks, "draws": draws}
+
+    def _quick(self, release: Tree, noise: Tree) -> bool:
+        """False for a covariance that would take long to optimise."""
+        if not Noise.model_validate(noise).correlated:
+            return True
+        try:
+            alone = self._experiment(release, noise, ["least_squares"], 1)
+            return work_seconds("with_noise", alone) <= OPTIMAL_SECONDS
+        except LeakgaugeError:  # If the release is at fault, its own experiment says so.
+            return False
 
     def _fitting(self, name: str, release: Tree, noises: list[Tree]) -> list[Tree]:
         """The noises that can be applied to this release."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from leakgauge.core import Shape, Size
 from leakgauge.methods.attacks import Attack
 from leakgauge.methods.attacks.base import factoring_cost
+from leakgauge.methods.covariance import covariance_cost
 from leakgauge.methods.kernels import Kernel
 from leakgauge.methods.releases import Release
 from leakgauge.methods.spectra import spectrum_cost
@@ -66,6 +67,8 @@ def assessment_cost(sweep: Sweep, size: Size, shape: Shape) -> Cost:
         work *= 5
     else:
         memory, work = memory + factoring_cost(size)[0], work + factoring_cost(size)[1]
+    if sweep.noise.correlated:  # Once more for a model, on the records that it is trained on.
+        memory, work = memory + covariance_cost(size)[0], work + 1.4 * covariance_cost(size)[1]
     utility = 0.0 if shape.columns is None else 256.0 * size.entries
     seconds = (len(sweep.releases) * work + sweep.typical_cells * utility) / FLOPS
     disk = 120 * sweep.typical_cells + 8 * shape.n * len(sweep.releases)
@@ -75,6 +78,8 @@ def assessment_cost(sweep: Sweep, size: Size, shape: Shape) -> Cost:
 
 def trials_cost(sweep: Sweep, attack: Attack, draws: int, size: Size, shape: Shape) -> Cost:
     memory, building = _matrix_cost(size, shape)
+    if sweep.noise.correlated:
+        memory, building = memory + covariance_cost(size)[0], building + covariance_cost(size)[1]
     width = min(draws, batch_draws(size.rows, size.records))
     memory += attack.memory(size, width) + 64.0 * width * (size.rows + size.records)
     once, each = attack.work(size)

@@ -39,6 +39,7 @@ AXES = {
 }
 NOISE_AXES = {
     "gaussian": "noise SD",
+    "optimal_gaussian": "RMS of the correlated noise",
     "input_gaussian": "SD of the noise on the secret",
     "randomized_response": "flip probability",
     "rounding": "rounding step",

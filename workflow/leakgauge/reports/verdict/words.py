@@ -15,6 +15,7 @@ RELEASES = {
 }
 NOISES = {
     "gaussian": ("Gaussian noise", "of SD"),
+    "optimal_gaussian": ("optimal correlated Gaussian noise", "of RMS"),
     "laplace": ("Laplace noise", "of scale"),
     "rounding": ("rounding", "to a step of"),
     "input_gaussian": ("Gaussian noise on the secret", "of SD"),
