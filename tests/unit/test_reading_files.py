@@ -478,7 +478,7 @@ def test_statistical_files_give_the_same_data(read, export, writer, settings):
     encoding = {"encoding": "utf-8"} if "version" in settings else {}
     assert_clean(read(content, **encoding)[0])
     with pytest.raises(LeakgaugeError, match="damaged"):
-        read(content[:150])
+        read(content[: len(content) - 50 if writer != "dta" else 150])
 
 
 def test_single_precision_in_stata_reads_as_it_was_typed(read):

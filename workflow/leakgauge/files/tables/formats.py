@@ -154,6 +154,9 @@ def _read_statistical(
     import pyreadstat
 
     _refuse_options(options, f"a file of {program}", "sheet", "separator", "first_row")
+    # A transport file does not count its rows, but it is written in blocks of 80 bytes.
+    if reader == "read_xport" and len(content) % 80:
+        raise LeakgaugeError("it is a damaged or incomplete SAS file. Copy it again.")
     read = getattr(pyreadstat, reader)
     encoding = {"encoding": options.encoding} if options.encoding else {}
     with _failing_as(
