@@ -14,6 +14,8 @@ class Status(IntEnum):
     ILL_CONDITIONED = 2
     SEPARATED = 3
     FIT_NOT_CONVERGED = 4
+    CONTRADICTORY = 5
+    """The hard limits rule out every secret, or the true one."""
 
 
 @dataclass(frozen=True)
@@ -28,3 +30,8 @@ class Estimate:
     """The least and the most that each entry can be, each n × T, from an attack that proves."""
     confidence: Array | None = None
     """For a continuous secret, the chance that each score is within the tolerance, n × T."""
+    complete: Array | None = None
+    """For each trial, whether the search for proofs ended within its budget."""
+    decimals: Array | None = None
+    """For each trial in which the secret is probably unique but was not found, the decimal places
+    at which it would not be. NaN in the others."""

@@ -51,6 +51,26 @@ class InverseMatrix(Matrix):
 
         return self.remember("explicit", invert)
 
+    def enclose(self, lower: Array, upper: Array) -> tuple[Array, Array]:
+        """Ends of every y with lower ≤ A y ≤ upper, each n × T, by interval arithmetic.
+
+        They allow for the backward error of a Cholesky solve, a few n·ε·√(Mᵢᵢ Mⱼⱼ) in each entry.
+        """
+        middle, radius = (lower + upper) / 2, (upper - lower) / 2
+        reach, root = self._diagonal[:, None] * radius, np.sqrt(self._diagonal)[:, None]
+        for span in _spans(self.rank):
+            strip = np.abs(np.triu(self._store[span, span.start :], 1))
+            reach[span] += strip @ radius[span.start :]
+            reach[span.start :] += strip.T @ radius[span]
+        reach += 4 * (self.rank + 4) * EPSILON * root * (root.T @ (np.abs(middle) + radius))
+        centre = self.solve(middle)
+        return centre - reach, centre + reach
+
+    def explicit_error(self) -> float:
+        """How far `explicit() @ y` can be from `apply(y)`, for entries of y within ±1."""
+        norm = np.abs(self.explicit()).sum(axis=1).max()
+        return float(8 * (self.rank + 4) * EPSILON * self._diagonal.sum() * norm**2)
+
     def column_norms(self, order: int = 2) -> Array:
         return self._norms[order]
 

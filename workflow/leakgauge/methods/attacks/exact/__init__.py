@@ -1,0 +1,7 @@
+"""Certain disclosure: the records that hard limits fix, with a proof for each."""
+
+from leakgauge.methods.attacks.exact.attack import Disclosure, Exact, prove
+from leakgauge.methods.attacks.exact.digits import BitCount
+from leakgauge.methods.attacks.exact.proofs import Proof, explain, narrow
+
+__all__ = ["BitCount", "Disclosure", "Exact", "Proof", "explain", "narrow", "prove"]

@@ -1,0 +1,189 @@
+"""A box cut by linear limits, and the interval arithmetic on which every proof rests.
+
+A solver only suggests multipliers. A bound moves in `Region.tightened` alone, which allows for its
+own rounding error, so a wrong suggestion can lose a proof but cannot make one.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from leakgauge.core import Array
+from leakgauge.core.matrices import EPSILON
+
+ROUNDS = 50
+# On an unbounded variable, a coefficient this far below its own terms has cancelled.
+CANCELLED = 1e-12
+
+
+class Contradiction(Exception):
+    """No point meets the limits."""
+
+
+@dataclass(frozen=True)
+class Region:
+    """The x with lower ≤ rows @ x ≤ upper and least ≤ x ≤ most. Any end may be infinite."""
+
+    rows: Any
+    """A SciPy CSR array, m × g, with no stored zeros."""
+    lower: Array
+    upper: Array
+    least: Array
+    most: Array
+    whole: bool
+    """Whether x is in whole numbers."""
+    magnitude: Array
+    """The largest |x| to expect. It only sizes rounding errors."""
+    origin: Array
+    """Each row's place among the rows that the first region had."""
+
+    @property
+    def open(self) -> Array:
+        return self.least < self.most
+
+    @property
+    def log_points(self) -> float:
+        """log₂ of the number of whole points in the box."""
+        return float(np.log2(self.most - self.least + 1).sum())
+
+    def within(self, least: Array, most: Array) -> Self:
+        """The same rows in a smaller box."""
+        return replace(self, least=np.fmax(self.least, least), most=np.fmin(self.most, most))
+
+    def cut(self, variable: int, least: float = -np.inf, most: float = np.inf) -> Self:
+        """The same region with narrower ends for one variable."""
+        own = np.arange(len(self.least)) == variable
+        return self.within(np.where(own, least, -np.inf), np.where(own, most, np.inf))
+
+    def take(self, chosen: Array) -> Self:
+        """The rows at these places."""
+        own = {name: getattr(self, name)[chosen] for name in ("rows", "lower", "upper", "origin")}
+        return replace(self, **own)
+
+    def reach(self, rows: Any) -> tuple[Array, Array]:
+        """The least and the most that each of these sparse rows can be within the box."""
+        rising, falling, error = rows.maximum(0), rows.minimum(0), self._error(rows)
+        return (
+            rising @ self.least + falling @ self.most - error,
+            rising @ self.most + falling @ self.least + error,
+        )
+
+    def holds(self, points: Array) -> Array:
+        """Whether each of k × g points meets every row, up to rounding error."""
+        sums, error = (self.rows @ points.T).T, self._error(self.rows)
+        return ((sums >= self.lower - error) & (sums <= self.upper + error)).all(axis=1)
+
+    def tightened(self) -> Self:
+        """Bound each variable by each row and the other bounds, until nothing moves much."""
+        region, error = self, self._error(self.rows)
+        for _ in range(ROUNDS):
+            least, most = region.least.copy(), region.most.copy()
+            region._propagate(self.rows.data, self.upper + error, least, most)
+            region._propagate(-self.rows.data, error - self.lower, least, most)
+            if self.whole:
+                least, most = np.ceil(least), np.floor(most)
+            if (least > most).any():
+                raise Contradiction
+            moved = most - least < (1 if self.whole else 0.99) * (region.most - region.least)
+            region = replace(region, least=least, most=most)
+            if not moved.any():
+                break
+        return region
+
+    def summed(self, multipliers: Array) -> Self:
+        """The region whose rows are these k × m signed sums of the rows. It contains this one."""
+        from scipy.sparse import csr_array
+
+        sizes = np.abs(multipliers)
+        weights = np.where(
+            sizes > 1e-11 * sizes.max(axis=1, keepdims=True, initial=0), multipliers, 0
+        )
+        rows, terms = weights @ self.rows, np.abs(weights) @ abs(self.rows)
+        rows[np.isinf(self.most - self.least) & (np.abs(rows) <= CANCELLED * terms)] = 0
+        error = ((weights != 0).sum(axis=1) + 4) * 2 * EPSILON * (terms @ self.magnitude)
+        lower, upper = replace(self, least=self.lower, most=self.upper, magnitude=self._ends).reach(
+            csr_array(weights)
+        )
+        return replace(
+            self,
+            rows=csr_array(rows),
+            lower=lower - error,
+            upper=upper + error,
+            origin=np.full(len(rows), -1),
+        )
+
+    def certified(self, multipliers: Array) -> Self:
+        """This region within the bounds that k × m signed sums of its rows prove."""
+        proven = self.summed(multipliers).tightened()
+        return self.within(proven.least, proven.most)
+
+    def is_refuted_by(self, multipliers: Array) -> bool:
+        """Whether one signed sum of the rows shows that the region is empty."""
+        try:
+            self.certified(multipliers[None])
+        except Contradiction:
+            return True
+        return False
+
+    def reduced(self) -> tuple[Array, Self]:
+        """The open variables that some row still limits, and the region of those alone."""
+        low, high = self.reach(self.rows)
+        error, opened = self._error(self.rows), self.open
+        binding = (low + 2 * error < self.lower) | (high - 2 * error > self.upper)
+        binding &= abs(self.rows) @ opened > 0
+        rest = self.take(np.flatnonzero(binding))
+        known, error = rest.rows @ np.where(opened, 0, self.least), error[binding]
+        rest = replace(rest, lower=rest.lower - known - error, upper=rest.upper - known + error)
+        variables = np.flatnonzero(opened & (abs(rest.rows).sum(axis=0) > 0))
+        return variables, rest._over(variables)
+
+    def parts(self) -> Iterator[tuple[Array, Self]]:
+        """`reduced`, split into regions that share no row. The smallest comes first."""
+        from scipy.sparse import block_array
+        from scipy.sparse.csgraph import connected_components
+
+        variables, rest = self.reduced()
+        if not len(variables):
+            return
+        links = block_array([[None, rest.rows], [rest.rows.T, None]])
+        of_row, of_variable = np.split(connected_components(links)[1], [len(rest.lower)])
+        for part in np.argsort(np.bincount(of_variable), kind="stable"):
+            own = np.flatnonzero(of_variable == part)
+            yield variables[own], rest.take(np.flatnonzero(of_row == part))._over(own)
+
+    def merged(self, variables: Array, part: "Region") -> Self:
+        """This region within the bounds that were proven for a part of it."""
+        least, most = self.least.copy(), self.most.copy()
+        least[variables], most[variables] = part.least, part.most
+        return self.within(least, most)
+
+    def _over(self, variables: Array) -> Self:
+        own = {name: getattr(self, name)[variables] for name in ("least", "most", "magnitude")}
+        return replace(self, rows=self.rows[:, variables], **own)
+
+    @property
+    def _ends(self) -> Array:
+        return np.abs(np.nan_to_num([self.lower, self.upper], posinf=0, neginf=0)).max(axis=0)
+
+    def _error(self, rows: Any) -> Array:
+        """A bound on the rounding error of any sum along each row."""
+        return (np.diff(rows.indptr) + 4) * 2 * EPSILON * (abs(rows) @ self.magnitude)
+
+    def _propagate(self, entries: Array, caps: Array, least: Array, most: Array) -> None:
+        """Narrow `least` and `most` in place by entries @ x ≤ caps."""
+        variable, count = self.rows.indices, len(caps)
+        row = np.repeat(np.arange(count), np.diff(self.rows.indptr))
+        rising = entries > 0
+        terms = entries * np.where(rising, self.least[variable], self.most[variable])
+        endless = np.isinf(terms)
+        terms[endless] = 0
+        room = caps - np.bincount(row, terms, count)
+        unbounded = np.bincount(row, endless, count)
+        if ((room < 0) & (unbounded == 0)).any():
+            raise Contradiction
+        with np.errstate(over="ignore"):
+            ends = np.where(unbounded[row] > endless, np.inf, room[row] + terms) / entries
+        np.minimum.at(most, variable[rising], ends[rising])
+        np.maximum.at(least, variable[~rising], ends[~rising])
