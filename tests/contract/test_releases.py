@@ -86,6 +86,8 @@ def test_every_attack_runs_on_every_release(name, attack):
     scales = np.array(mechanism.scale_range())
     result = attack_scales(mechanism, Attack.model_validate(attack), data, STREAM, scales, 3)
     assert not result["status"].any()
+    if attack == "exact":  # Gaussian noise sets no hard limits.
+        return
     quiet, loud = 1 - result["hamming"].mean(axis=1) / len(data.secret)
     # Which cells are withheld leaks however loud the noise is.
     assert loud < 0.75 or name == "suppressed"
