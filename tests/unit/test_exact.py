@@ -1,6 +1,5 @@
 """The attack `exact`, against enumeration of every secret."""
 
-
 import numpy as np
 import pytest
 from scipy.sparse import csr_array
