@@ -184,7 +184,8 @@ def arrange(
 
 def _settings(rows: pd.DataFrame) -> list[str]:
     """Kinds come first, because they name a curve better than the parameters that follow."""
-    own = [name for name in rows if name.startswith(KINDS) and name not in {*MEASURES, *LEVELS}]
+    filled = rows.columns[rows.notna().any()]
+    own = [name for name in filled if name.startswith(KINDS) and name not in {*MEASURES, *LEVELS}]
     return [name for name in dict.fromkeys([*KINDS, *own, "target", "n", "d"]) if name in rows]
 
 
@@ -206,7 +207,7 @@ def _swept_by(x: str, written: pd.DataFrame) -> list[str]:
 def _telling(given: pd.DataFrame, candidates: pd.DataFrame) -> list[str]:
     """The candidates that tell apart rows which the earlier ones do not."""
     kept, groups = [], _numbered(given, list(given))
-    for name, values in candidates.items():
+    for name, values in candidates.loc[:, candidates.max() > candidates.min()].items():
         finer = pd.factorize(groups * (len(values) + 1) + values + 1)[0]
         if finer.max() > groups.max():
             kept.append(str(name))
