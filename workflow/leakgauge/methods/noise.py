@@ -55,8 +55,7 @@ class Noise(Part):
         if self.unit_bound is None and self.sd(scale):
             return np.array([[-np.inf]]), np.array([[np.inf]])
         reach = (self.unit_bound or 0) * scale + slack
-        lower, upper = values - reach, values + reach
-        return (np.ceil(lower - 1e-7), np.floor(upper + 1e-7)) if whole else (lower, upper)
+        return _around(values, reach, whole)
 
     def level(self) -> tuple[str, float | str]:
         """How much noise was asked for: ("scale", a number or "auto") or ("epsilon", ε)."""
@@ -152,21 +151,32 @@ class UniformNoise(ScaledNoise):
         return random.uniform(-1, 1, shape)
 
 
-class SignNoise(ScaledNoise):
+class TwoValuedNoise(ScaledNoise):
+    unit_bound = 1.0
+
+    def ends(self, values: Array, scale: float, slack: Array, whole: bool) -> tuple[Array, Array]:
+        """The exact number is `scale` below the value or above it, and often just one is whole."""
+        slack = slack + 1e-15 * scale
+        below, above = (_around(values + side, slack, whole) for side in (-scale, scale))
+        return (
+            np.where(below[0] <= below[1], below[0], above[0]),
+            np.where(above[0] <= above[1], above[1], below[1]),
+        )
+
+
+class SignNoise(TwoValuedNoise):
     """Exactly ±scale, with independent signs."""
 
     kind: Literal["sign"] = "sign"
-    unit_bound = 1.0
 
     def draw(self, random: np.random.Generator, shape: tuple[int, int], matrix: Matrix) -> Array:
         return _signs(random.random(shape) - 0.5)
 
 
-class AlignedNoise(ScaledNoise):
+class AlignedNoise(TwoValuedNoise):
     """Exactly ±scale, with the signs of the direction that least squares magnifies most."""
 
     kind: Literal["aligned"] = "aligned"
-    unit_bound = 1.0
 
     def draw(self, random: np.random.Generator, shape: tuple[int, int], matrix: Matrix) -> Array:
         direction = matrix.weakest_direction()[1]
@@ -235,6 +245,14 @@ class RandomizedResponse(PrivateNoise):
 
     def corrupt(self, values: Array, draws: Array, scale: float) -> Array:
         return np.where(draws < scale, 1 - values, values)
+
+
+def _around(values: Array, reach: Array, whole: bool) -> tuple[Array, Array]:
+    """Both ends are kept, so a half may have been rounded either way."""
+    # Far from zero, adding the noise cost the exact number some of its digits.
+    reach = reach + 1e-15 * np.abs(values)
+    lower, upper = values - reach, values + reach
+    return (np.ceil(lower - 1e-7), np.floor(upper + 1e-7)) if whole else (lower, upper)
 
 
 def _signs(values: Array) -> Array:

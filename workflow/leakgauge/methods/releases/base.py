@@ -68,6 +68,10 @@ class Release(Part):
         """Whether the noise falls where one record's reach is known, as a guarantee needs."""
         return noise.on_secret or (self.sufficient if noise.correlated else self.linear)
 
+    def sets_limits(self, noise: Noise) -> bool:
+        """Whether it may state something certain under this noise, as a withheld count does."""
+        return noise.unit_bound is not None or noise.level() == ("scale", 0) or not self.sufficient
+
     def facts(self, shape: Shape) -> dict[str, Any]:
         """Derived properties, which the tables show beside the settings."""
         return {}

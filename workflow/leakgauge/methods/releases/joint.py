@@ -34,6 +34,9 @@ class Stacked(Release):
     def linear(self) -> bool:
         return all(one.linear for one in self.members.values())
 
+    def sets_limits(self, noise: Noise) -> bool:
+        return any(one.sets_limits(noise) for one in self.members.values())
+
     def notes(self) -> list[str]:
         return [note for one in self.members.values() for note in one.notes()]
 
@@ -87,6 +90,11 @@ class Joint(Stacked):
     @property
     def members(self) -> dict[str, Release]:
         return {name: part.release for name, part in self.parts.items()}
+
+    def sets_limits(self, noise: Noise) -> bool:
+        parts = self.parts.values()
+        silent = noise.level() == ("scale", 0)
+        return silent or any(part.release.sets_limits(part.noise) for part in parts)
 
     def models(self, noise: Noise) -> list[tuple[Release, Noise, float]]:
         return [

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from leakgauge.methods.attacks import Attack
+from leakgauge.methods.attacks.exact import Exact
 from leakgauge.methods.bounds.kernel_paper import norm_bounds
 from leakgauge.methods.datasets import Dataset, RealDataset
 from leakgauge.methods.kernels import Kernel
@@ -22,6 +23,8 @@ from leakgauge.pipeline.trials.sweep import TYPICAL_AUTO_SCALES, Sweep
 
 # A shuffle fixes the count of ones, which helps an attacker on fewer records than this.
 SHUFFLE_HIDES_FROM = 300
+# Up to this size, a linear program at each scale of a sweep costs about what `posterior` does.
+SWEPT_PROOF_ENTRIES = 50_000
 
 
 class Outline:
@@ -32,6 +35,7 @@ class Outline:
         self.axes = Axes(folder, self.budget)
         self.names = Names(self.axes.files)
         self.tasks = Tasks(study.seed, self.names, self.budget)
+        self._planned = study.verdict.planned if study.verdict else ()
         self.notes: dict[str, None] = {}
         self.cells: dict[str, Any] = {
             "spectra": [c for name, one in study.spectra.items() for c in self._spectra(name, one)],
@@ -89,7 +93,27 @@ class Outline:
             self.budget.check("jobs", sweeps * (1 + len(chosen)), place)
             for variants in by_release:
                 for levels in by_noise:
-                    yield self._sweep(experiment, source, variants, levels, chosen)
+                    added = self._proving(name, variants[0].part, levels, chosen, source)
+                    yield self._sweep(experiment, source, variants, levels, chosen + added)
+
+    def _proving(
+        self,
+        name: str,
+        release: Release,
+        levels: list[Resolved],
+        attacks: list[Resolved],
+        source: PlannedDataset,
+    ) -> list[Resolved]:
+        """A verdict needs `exact` wherever there are hard limits, so it is added if not named."""
+        named = any(isinstance(attack.part, Exact) for attack in attacks)
+        if not self._planned or named or not any(release.sets_limits(x.part) for x in levels):
+            return []
+        if name in self._planned:
+            return [Resolved(Exact())]
+        with blaming(source.place):
+            size = release.size(source.shape)
+        cheap = size.form == "inverse" or size.entries <= SWEPT_PROOF_ENTRIES
+        return [Resolved(Exact(budget=0))] * cheap
 
     def _sweep(
         self,

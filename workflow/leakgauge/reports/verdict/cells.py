@@ -60,6 +60,12 @@ class Cell:
         return max(self.rows, key=lambda row: row.get("exposed", -1))
 
     @property
+    def proving(self) -> Row:
+        """The attack that proves most. Empty if none tried."""
+        rows = (row for row in self.rows if "certain" in row)
+        return max(rows, key=lambda row: (row["certain"], row["proof_complete"]), default={})
+
+    @property
     def failed(self) -> int:
         return sum(row["failed"] for row in self.rows)
 

@@ -61,6 +61,9 @@ class Finding(Settings):
     protections: tuple[Protection, ...]
     better_buy: str | None
     """The noise among `protections` that costs least. None if there is no clear one."""
+    certain: float | None = None
+    """Records whose secret the hard limits prove, as a mean over the draws. All are `exposed`."""
+    certain_positive: float | None = None
     assumptions: tuple[str, ...] = ()
     """The bins, levels and units that were taken, and the columns that were left out."""
     lines: tuple[str, ...] = ()

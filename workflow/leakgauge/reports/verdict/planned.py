@@ -55,6 +55,7 @@ def finding_on(cell: Cell, rule: Rule, context: Context) -> Finding:
     lines = [f"{release_words(best)}, with {noise}", f"{STATUS_WORDS[status]}: {reason}."]
     if status != "broken" and rule.gated and (harm := default_harm(cell, rarer)):
         lines.append(f"Without your gate it would count as broken: {harm}.")
+    lines += _certain_lines(cell.proving)
     lines += [*_exposure_lines(exposing, rarer), *_accuracy_lines(best), _guarantee_line(best)]
     lines += map(remedies.breakage_line, breakages)
     if options and "release_suppress_below" in best:
@@ -83,6 +84,8 @@ def finding_on(cell: Cell, rule: Rule, context: Context) -> Finding:
         breakages=tuple(breakages),
         protections=tuple(options),
         better_buy=remedies.better_buy(options),
+        certain=cell.proving.get("certain"),
+        certain_positive=cell.proving.get("certain_positive"),
         assumptions=assumptions,
         lines=tuple(lines),
     )
@@ -104,6 +107,18 @@ def _left_out(columns: Sequence[Row]) -> list[str]:
     return [f"Columns left out: {listed(list(dict.fromkeys(names)))}."] if names else []
 
 
+def _certain_lines(row: Row) -> list[str]:
+    if not row:
+        return []
+    line = f"Certain: {count(row['certain'])} of {row['n']:,} records"
+    line += " on average" * (row["trials"] > 1) + " are proven by the published numbers"
+    if row["certain"] and "certain_positive" in row:
+        line += f", {count(row['certain_positive'])} of them with secret 1"
+    if row["proof_complete"] < 1:
+        line += ". The budget for whole-number reasoning ran out, so there may be more"
+    return [f"{line}."]
+
+
 def _exposure_lines(row: Row, ones_are_rarer: bool) -> list[str]:
     if "exposed" not in row:
         return []
@@ -121,7 +136,7 @@ def _exposure_lines(row: Row, ones_are_rarer: bool) -> list[str]:
     elif row["majority"] > RARE:
         lines.append(
             f"A {int(not ones_are_rarer)} is easy to guess for a secret this rare, so by default"
-            f" only an exposed {int(ones_are_rarer)} counts as broken."
+            f" only an exposed {int(ones_are_rarer)} or a certain record counts as broken."
         )
     return lines
 

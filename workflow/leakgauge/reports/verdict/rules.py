@@ -57,6 +57,8 @@ class Rule:
             if any(row["status"] == "separated" for row in cell.rows):
                 doubt += ". The fit has no optimum on this table, so give it a `penalty`"
             return doubt
+        if "decimals_to_keep" in cell.proving:
+            return unique_words(int(cell.proving["decimals_to_keep"]))
         if "exposed" not in cell.exposing and (self.max_exposed is not None or not self.gated):
             return "no attack counted the exposed records. Add the attack `posterior`"
         if self.fail_above is not None and best["accuracy"] > self.fail_above:
@@ -76,6 +78,8 @@ def default_harm(cell: Cell, ones_are_rarer: bool) -> str | None:
     protected = is_protected(best)
     if _is_rebuilt(best) and not (protected and best["accuracy"] < best.get("imputation", 0)):
         return "the secret column can be rebuilt"
+    if cell.proving.get("certain"):
+        return "the published numbers prove some records' secrets"
     if protected:
         return None
     if _telling_exposure(cell.exposing, ones_are_rarer) >= SOMEONE:
@@ -83,6 +87,17 @@ def default_harm(cell: Cell, ones_are_rarer: bool) -> str | None:
     if _beats(best, max(best["majority"], best.get("imputation", 0))):
         return "an attack clearly beats the baselines"
     return None
+
+
+def unique_words(decimals: int) -> str:
+    """Why a secret that is probably unique cannot pass, and the rounding that would end that."""
+    rounding = f"{decimals} decimal place{'s' * (decimals != 1)}"
+    if decimals < 0:
+        rounding = f"the nearest {10**-decimals:,}"
+    return (
+        "the numbers have so many digits that probably just one secret fits them, and a longer"
+        f" search could find it. Few enough digits would remain after rounding to {rounding}"
+    )
 
 
 def is_protected(row: Row) -> bool:

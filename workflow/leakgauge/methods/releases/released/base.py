@@ -94,6 +94,10 @@ class Released(Release):
         query, file = self.load(public, secret_type)
         return [Channel(query, noise, secret_type, file=file, causes=self.causes)]
 
+    def sets_limits(self, noise: Noise) -> bool:
+        """Under any noise, a file may withhold numbers, omit rows or keep its true zeros."""
+        return not self.simulate or super().sets_limits(noise)
+
     def check_noise(self, noise: Noise) -> None:
         super().check_noise(noise)
         if not self.simulate and noise.level()[1] == "auto":
