@@ -68,24 +68,6 @@ def read_vector(path: Path, length: int) -> tuple[Numbers, Array]:
     return numbers, column.rows
 
 
-def read_terms(path: Path) -> tuple[TextColumn, Numbers]:
-    """Terms and their estimates. A term with none, as R prints an aliased one, was not fitted."""
-    table = read_cells(path, header_optional=True)
-    with about(path.name):
-        texts = [column for column in table.columns if not _is_numeric(column)]
-        terms = named(table, ("term",)) or next(iter(texts), None)
-        estimates = named(table, ESTIMATE_NAMES)
-        if estimates is None and len(table.columns) == 2:
-            estimates = table.columns[1]
-        if terms is None or estimates is None or terms is estimates:
-            raise LeakgaugeError("a regression needs the columns `term` and `estimate`. Add them.")
-        # pandas heads a Series with an empty name and 0.
-        fitted = ~np.isnan(_numbers(table, estimates).values) & (np.array(terms.cells) != "")
-        if not fitted.any():
-            raise LeakgaugeError("it has no estimate. Fill in the column `estimate`.")
-        return terms.take(fitted), _numbers(table, estimates.take(fitted))
-
-
 def _is_numeric(column: TextColumn) -> bool:
     return all(map(is_number, column.present))
 

@@ -47,7 +47,7 @@ class Equations:
     one: Side
     penalty: Array
     """The diagonal of Λ."""
-    weights: Array | float = 1.0
+    weights: Array | float
     """n × 1. A record that takes no part has weight 0."""
 
     @property
@@ -68,9 +68,12 @@ class Equations:
     def outcome(self, secret: Array) -> Array:
         return (self.zero.outcome + secret[:, None] * (self.one.outcome - self.zero.outcome))[:, 0]
 
+    def design(self, secret: Array) -> Array:
+        """The first model's X, for this secret."""
+        return self.zero.design[0] + secret[:, None] * (self.one.design[0] - self.zero.design[0])
+
     def models(self, secret: Array) -> Models:
-        """The first model, with the terms that it has for this secret."""
-        design = self.zero.design[0] + secret[:, None] * (self.one.design[0] - self.zero.design[0])
+        design = self.design(secret)
         return Models(design, design.shape[1], False, self.penalty, self.weights)
 
     def hessian(self, theta: Array) -> Array:

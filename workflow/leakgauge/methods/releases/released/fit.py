@@ -17,6 +17,8 @@ from leakgauge.methods.releases.released.base import likely_steps
 class Fit(SmoothEstimates):
     """One model's coefficients in the file's own units."""
 
+    caveat: str | None = None
+
     def __init__(
         self,
         equations: Equations,
@@ -33,6 +35,7 @@ class Fit(SmoothEstimates):
         """
         self.equations, self._tolerance, self._design = equations, tolerance, design
         self._unsure_digits = unsure_digits
+        self._refit: tuple[Array, Array, bool] | None = None
         zero, one = equations.zero, equations.one
         super().__init__(equations.models(np.ones(1)), equations.loss, secret_type, True, True)
         self.linear &= equations.steady
@@ -74,7 +77,8 @@ class Fit(SmoothEstimates):
             mixer, theta, reach
         ):
             # With correlated terms, a box around the coefficients is far wider than it need be.
-            mixer = root.mT
+            # One factor gives the new rows the volume, and so the digits, of the coefficients.
+            mixer = root.mT * np.exp(np.linalg.slogdet(root[0])[1] / len(steps))
             labels = tuple(
                 replace(labels[0], text=f"combination {place + 1} of the coefficients")
                 for place in range(len(labels))
@@ -106,9 +110,11 @@ class Fit(SmoothEstimates):
 
         Where the optimum is at infinity or not unique, the error is Newton's step.
         """
-        models, theta = self._models_of(secret[:, 0]), output.values[None]
-        optimum, status = models.fit(self.loss, self.equations.outcome(secret[:, 0]))
-        settled = status == Status.OK and models.unique
+        if self._refit is None or self._refit[0] is not secret:
+            models = self._models_of(secret[:, 0])
+            optimum, status = models.fit(self.loss, self.equations.outcome(secret[:, 0]))
+            self._refit = secret, optimum, status == Status.OK and models.unique
+        (_, optimum, settled), theta = self._refit, output.values[None]
         # A wild θ flattens the loss, and must not widen its own tolerance.
         root = self.equations.root(optimum[..., None] if settled else theta)
         mixer, reach = root @ root.mT, np.asarray(output.steps) / 2
@@ -116,6 +122,13 @@ class Fit(SmoothEstimates):
             return theta[0, :, 0] - optimum[0], reach, self._arithmetic(mixer)
         rows, values, first, rest = self.equations.limits(mixer, theta, reach[None, :, None])
         return (values - rows @ secret).ravel(), (first + rest).ravel(), self._arithmetic(mixer)
+
+    def blurred(self, output: Output) -> bool:
+        """Whether so few digits were printed that the limits are wider than any secret's reach."""
+        theta, reach = output.values[None], np.asarray(output.steps)[None, :, None] / 2
+        root = self.equations.root(theta)
+        limits = self.equations.limits(root @ root.mT, theta, reach)
+        return bool(np.mean(limits.rest[..., 0] > np.linalg.norm(limits.rows, axis=2)) >= 0.5)
 
     def _models_of(self, secret: Array) -> Models:
         return self.equations.models(secret) if self.equations.predictor else self.models
