@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy import integrate, stats
 
+from leakgauge.core import Binary
 from leakgauge.methods.bounds.ceiling import ceiling, ceiling_threshold
 from leakgauge.methods.bounds.kernel_paper import norm_bounds
 from leakgauge.methods.bounds.privacy import Guarantee, gaussian_epsilon
@@ -44,13 +45,15 @@ def test_the_ceiling_is_the_bayes_accuracy(mu, prevalence):
         return max(prevalence * stats.norm.pdf(x, mu), (1 - prevalence) * stats.norm.pdf(x))
 
     best = integrate.quad(likelier, -12, 12, limit=200)[0]
-    assert ceiling(np.array([mu]), prevalence) == pytest.approx(best, abs=1e-6)
+    assert ceiling(np.array([mu]), Binary(prevalence)) == pytest.approx(best, abs=1e-6)
 
 
 def test_the_ceiling_has_no_threshold_below_the_majority():
-    assert ceiling_threshold(np.ones(3), 0.5, 0.95) == pytest.approx(0.5 / stats.norm.ppf(0.95))
-    assert ceiling_threshold(np.ones(3), 0.02, 0.95) is None
-    assert ceiling(np.zeros(3), 0.3) == pytest.approx(0.7)
+    assert ceiling_threshold(np.ones(3), Binary(0.5), 0.95) == pytest.approx(
+        0.5 / stats.norm.ppf(0.95)
+    )
+    assert ceiling_threshold(np.ones(3), Binary(0.02), 0.95) is None
+    assert ceiling(np.zeros(3), Binary(0.3)) == pytest.approx(0.7)
 
 
 def test_a_bound_appears_only_where_its_assumptions_hold():

@@ -48,7 +48,7 @@ def test_kernel_ridge_matches_scikit_learn(ours, theirs):
     guesses = (
         mechanism_of(release, DATA).channels[0].query.predict(model.dual_coef_[:, None], others)
     )
-    np.testing.assert_array_equal(guesses[:, 0], model.predict(others.matrix) >= 0.5)
+    np.testing.assert_allclose(guesses[:, 0], model.predict(others.matrix), atol=1e-8)
 
 
 @pytest.mark.parametrize(

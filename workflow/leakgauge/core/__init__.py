@@ -19,10 +19,19 @@ from leakgauge.core.matrices import (
 from leakgauge.core.output import Label, Output, column
 from leakgauge.core.parts import Part, Settings, load_variants
 from leakgauge.core.repeated import RepeatedMatrix, fold, unfold
-from leakgauge.core.secret import Binary, Categorical, Continuous, Secret, SecretName, prevalence_of
+from leakgauge.core.secret import (
+    EVERY_TYPE,
+    Binary,
+    Categorical,
+    Continuous,
+    Secret,
+    SecretName,
+    prevalence_of,
+)
 from leakgauge.core.seeds import Stream, digest
 
 __all__ = [
+    "EVERY_TYPE",
     "Array",
     "Binary",
     "Categorical",

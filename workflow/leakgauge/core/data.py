@@ -1,11 +1,11 @@
 """The curator's table in memory, and the outline of it that planning works from."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from leakgauge.core.arrays import Array
-from leakgauge.core.secret import Secret
+from leakgauge.core.secret import Binary, Secret
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,7 @@ class Shape:
     columns: tuple[ColumnShape, ...] | None = None
     z_scored: bool = False
     """Whether X holds a table's numbers as z-scores."""
+    secret_type: Secret = field(default_factory=lambda: Binary(0.5))
 
     @property
     def scaling(self) -> str:
@@ -72,6 +73,8 @@ class Data:
     """Each record's value."""
     rows: Array | None = None
     """Each record's row, as numbered in the user's file. None for a sampled dataset."""
+    planted: Array | None = None
+    """Which records had their secret redrawn. If any did, only they are scored."""
 
     def shape(self) -> Shape:
         matrix, columns = self.public.matrix, self.public.columns
@@ -83,6 +86,7 @@ class Data:
             d=matrix.shape[1],
             binary=bool(np.isin(matrix, (0, 1)).all()),
             columns=tuple(shapes) or None,
+            secret_type=self.secret_type,
             # Indicators of levels never have mean 0.
             z_scored=bool(
                 shapes and np.any(np.hypot(matrix.mean(axis=0), matrix.std(axis=0) - 1) < 1e-9)

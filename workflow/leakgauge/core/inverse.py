@@ -67,7 +67,6 @@ class InverseMatrix(Matrix):
         return centre - reach, centre + reach
 
     def explicit_error(self) -> float:
-        """How far `explicit() @ y` can be from `apply(y)`, for entries of y within ±1."""
         norm = np.abs(self.explicit()).sum(axis=1).max()
         return float(8 * (self.rank + 4) * EPSILON * self._diagonal.sum() * norm**2)
 
@@ -77,11 +76,13 @@ class InverseMatrix(Matrix):
     @cached_property
     def svd(self) -> Svd:
         """From M's own eigenvectors, so that the condition number is never squared."""
-        whole = np.triu(self._store, 1)
-        np.fill_diagonal(whole, self._diagonal)
-        values, vectors = np.linalg.eigh(whole, UPLO="U")
+        values, vectors = np.linalg.eigh(self._upper(), UPLO="U")
         values = np.maximum(values, EPSILON * values[-1])
         return Svd(None, 1 / values, vectors, vectors)
+
+    def singular_values(self) -> Array:
+        values = np.linalg.eigvalsh(self._upper(), UPLO="U")
+        return 1 / np.maximum(values, EPSILON * values[-1])
 
     @property
     def rank(self) -> int:
@@ -103,6 +104,12 @@ class InverseMatrix(Matrix):
 
         basis = self.remember("row space", lambda: _Identity(eye_array(self.rank, format="csr")))
         return basis, self.solve(b)
+
+    def _upper(self) -> Array:
+        """A copy of M's upper triangle."""
+        upper = np.triu(self._store, 1)
+        np.fill_diagonal(upper, self._diagonal)
+        return upper
 
     def _top_eigenpair(self) -> tuple[float, Array]:
         from scipy.sparse.linalg import LinearOperator, eigsh

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from leakgauge.core.arrays import Array
 from leakgauge.core.data import Data, PublicColumns
 from leakgauge.core.secret import Secret
 
@@ -12,8 +13,12 @@ class Knowledge:
 
     public: PublicColumns
     secret_type: Secret
+    planted: Array | None = None
+    """Which records had their secret redrawn from the prior, so that it follows no column."""
+    examples: Data | None = None
+    """Other records of the table, whose secrets it has. The evidence has them subtracted."""
 
     @classmethod
     def of(cls, data: Data) -> "Knowledge":
         """The default attacker, who has every record's public columns and nobody's secret."""
-        return cls(data.public, data.secret_type)
+        return cls(data.public, data.secret_type, data.planted)

@@ -113,6 +113,21 @@ class Matrix(ABC):
     def rank(self) -> int:
         return len(self.svd.values)
 
+    def explicit_error(self) -> float:
+        """How far `explicit() @ y` can be from `apply(y)`, for entries of y within ±1."""
+        return 0.0
+
+    def singular_values(self) -> Array:
+        """The nonzero ones, largest first."""
+        return self.svd.values
+
+    def take(self, columns: Array) -> "Matrix":
+        """The columns in a mask. The same mask gives the same object, with its factorisations."""
+        if columns.all():
+            return self
+        key = "columns", columns.tobytes()
+        return self.remember(key, lambda: ExplicitMatrix(self.explicit()[:, columns]))
+
     @property
     def well_conditioned(self) -> bool:
         """False where rounding error alone could change a bit."""

@@ -35,8 +35,18 @@ class RepeatedMatrix(Matrix):
 
         return self.remember("explicit", build)
 
+    def explicit_error(self) -> float:
+        return self.block.explicit_error()
+
     def column_norms(self, order: int = 2) -> Array:
         return np.tile(self.block.column_norms(order), self.copies)
+
+    def take(self, columns: Array) -> Matrix:
+        each = columns.reshape(self.copies, -1)
+        if columns.all() or (each != each[0]).any():
+            return super().take(columns)
+        key = "columns", columns.tobytes()
+        return self.remember(key, lambda: RepeatedMatrix(self.block.take(each[0]), self.copies))
 
     @cached_property
     def svd(self) -> Svd:

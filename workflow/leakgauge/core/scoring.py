@@ -38,6 +38,10 @@ class Scorer(ABC):
         1, or of a continuous guess being right.
         """
 
+    @abstractmethod
+    def exposed(self, arranged: Array, chances: Array) -> Array:
+        """T × n, in the records' own order: whether each was guessed surely, and rightly."""
+
 
 class BitScorer(Scorer):
     def __init__(self, secret: Array, prevalence: float) -> None:
@@ -59,7 +63,14 @@ class BitScorer(Scorer):
         if self._zeros and self._ones:
             errors = false_ones / self._zeros + false_zeros / self._ones
             measures |= {"balanced_accuracy": 1 - errors / 2} | self.ranking(arranged)
-        return measures | ({} if chances is None else self._exposure(chances))
+        if chances is None:
+            return measures
+        sure, right = self._sure(chances)
+        return (
+            measures
+            | _exposure(sure, right)
+            | {"exposed_positive": right[:, self._zeros :].sum(axis=1)}
+        )
 
     def ranking(self, arranged: Array) -> dict[str, Array]:
         """The AUC from rank sums, and the true positive rates. Both values must occur."""
@@ -80,16 +91,14 @@ class BitScorer(Scorer):
         wins = _rank_sums(keys) - self._ones * (self._ones - 1) / 2 - _tied_pairs(keys) / 2
         return measures | {"auc": wins / (self._ones * self._zeros)}
 
-    def _exposure(self, chances: Array) -> dict[str, Array]:
+    def exposed(self, arranged: Array, chances: Array) -> Array:
+        return self._sure(chances)[1][:, np.argsort(self._order)]
+
+    def _sure(self, chances: Array) -> tuple[Array, Array]:
         # A guess that the prevalence alone makes this sure of is not the release's doing.
         sure_one = (chances >= CONFIDENCE) & (self._prevalence < CONFIDENCE)
         sure_zero = (chances <= 1 - CONFIDENCE) & (1 - self._prevalence < CONFIDENCE)
-        right_ones = sure_one[:, self._zeros :].sum(axis=1)
-        return {
-            "confident": (sure_one | sure_zero).sum(axis=1),
-            "exposed": right_ones + sure_zero[:, : self._zeros].sum(axis=1),
-            "exposed_positive": right_ones,
-        }
+        return sure_one | sure_zero, np.where(self._labels, sure_one, sure_zero)
 
 
 class ClassScorer(Scorer):
@@ -107,7 +116,7 @@ class ClassScorer(Scorer):
 
     def arrange(self, scores: Array) -> Array:
         """T × classes × n."""
-        return super().arrange(scores).reshape(-1, len(self._shares), len(self._secret))
+        return super().arrange(scores).reshape(-1, *self._members.shape[::-1])
 
     def score(self, arranged: Array, chances: Array | None = None) -> dict[str, Array]:
         # The commonest class wins a tie.
@@ -122,9 +131,15 @@ class ClassScorer(Scorer):
         ranks = [s.ranking(s.arrange(arranged[:, c].T)) for c, s in self._against_rest.items()]
         for name in ranks[0] if ranks else ():
             measures[name] = np.mean([rank[name] for rank in ranks], axis=0)
-        return measures | ({} if chances is None else self._exposure(chances))
+        if chances is None:
+            return measures
+        measures |= _exposure(*self._sure(chances))
+        return measures | ({} if self._counted.all() else {"exposed_positive": measures["exposed"]})
 
-    def _exposure(self, chances: Array) -> dict[str, Array]:
+    def exposed(self, arranged: Array, chances: Array) -> Array:
+        return self._sure(chances)[1]
+
+    def _sure(self, chances: Array) -> tuple[Array, Array]:
         """With `sensitive` classes, it is exposure to be known as in one of them, whichever."""
         telling = self._counted & (self._shares < CONFIDENCE)
         sure = chances[:, telling] >= CONFIDENCE
@@ -132,9 +147,7 @@ class ClassScorer(Scorer):
         if not self._counted.all() and self._shares[self._counted].sum() < CONFIDENCE:
             confident = chances[:, self._counted].sum(axis=1) >= CONFIDENCE
             right = confident & self._counted[self._secret]
-        exposed = right.sum(axis=1)
-        measures = {"confident": confident.sum(axis=1), "exposed": exposed}
-        return measures | ({} if self._counted.all() else {"exposed_positive": exposed})
+        return confident, right
 
 
 class ValueScorer(Scorer):
@@ -152,8 +165,17 @@ class ValueScorer(Scorer):
         }
         if chances is None:
             return measures
-        sure = (chances >= CONFIDENCE) & (self._majority < CONFIDENCE)
-        return measures | {"confident": sure.sum(axis=1), "exposed": (sure & right).sum(axis=1)}
+        return measures | _exposure(self._sure(chances), self.exposed(arranged, chances))
+
+    def exposed(self, arranged: Array, chances: Array) -> Array:
+        return self._sure(chances) & (np.abs(arranged - self._secret) <= self._tolerance)
+
+    def _sure(self, chances: Array) -> Array:
+        return (chances >= CONFIDENCE) & (self._majority < CONFIDENCE)
+
+
+def _exposure(sure: Array, right: Array) -> dict[str, Array]:
+    return {"confident": sure.sum(axis=1), "exposed": right.sum(axis=1)}
 
 
 def _rank_sums(keys: Array) -> Array:

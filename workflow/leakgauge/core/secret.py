@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import combinations
 from typing import Any, ClassVar, Literal
 
@@ -14,6 +14,7 @@ from leakgauge.core.repeated import RepeatedMatrix
 from leakgauge.core.scoring import BitScorer, ClassScorer, Scorer, ValueScorer
 
 SecretName = Literal["binary", "categorical", "continuous"]
+EVERY_TYPE: tuple[SecretName, ...] = ("binary", "categorical", "continuous")
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,10 @@ class Secret(ABC):
         """The best guess of each record's value, (…, n, T), from estimates of y."""
         return scores
 
+    def right(self, guesses: Array, secret: Array) -> Array:
+        """Whether each guess counts as its record's value."""
+        return guesses == secret
+
     def mean(self, records: int) -> Array:
         """The prior mean of y for this many records, as a column."""
         return np.repeat(self.moments()[0], records)[:, None]
@@ -73,6 +78,10 @@ class Secret(ABC):
     def spread(self, matrix: Matrix) -> Matrix:
         """A matrix over the records as one over y, which gives its statistic for each class."""
         return matrix if self.width == 1 else RepeatedMatrix(matrix, self.width)
+
+    def flipped_mean(self, y: Array, flip: float) -> Array:
+        """The mean of y once each record has, with chance `flip`, taken any other value."""
+        return (1 - flip) * y + flip * (1 - y) / max(self.width - 1, 1)
 
     def unit_sums(self, records: int) -> Any:
         """Sparse rows E with E y = 1 for every secret. With `box` and `whole`, the feasible set."""
@@ -92,6 +101,10 @@ class Secret(ABC):
     def bounded(self) -> bool:
         """Whether one record can move a release only so far, without which there is no ε."""
         return math.isfinite(self.box[1] - self.box[0])
+
+    def unit(self) -> "Secret":
+        """The same type with a box of width 1, so that its `sensitivity` is its `separation`."""
+        return self
 
     def certain(self, lower: Array, upper: Array) -> Array:
         """Which records count as disclosed, n × T, given proven ends of y for T trials."""
@@ -166,8 +179,8 @@ class Categorical(Secret):
         return (np.arange(self.width)[:, None] == secret).reshape(-1, 1).astype(float)
 
     def decode(self, scores: Array) -> Array:
-        *models, _, trials = scores.shape
-        return scores.reshape(*models, self.width, -1, trials).argmax(axis=-3)
+        *models, entries, trials = scores.shape
+        return scores.reshape(*models, self.width, entries // self.width, trials).argmax(axis=-3)
 
     def unit_sums(self, records: int) -> Any:
         from scipy.sparse import eye_array, hstack
@@ -238,6 +251,12 @@ class Continuous(Secret):
 
     def scorer(self, secret: Array) -> Scorer:
         return ValueScorer(secret, widened(self.tolerance), self.majority)
+
+    def unit(self) -> Secret:
+        return replace(self, limits=(0.0, 1.0))
+
+    def right(self, guesses: Array, secret: Array) -> Array:
+        return np.abs(guesses - secret) <= widened(self.tolerance)
 
     def certain(self, lower: Array, upper: Array) -> Array:
         """The records whose interval is so short that its middle is a right guess."""

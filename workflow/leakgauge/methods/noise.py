@@ -9,7 +9,7 @@ from typing import Annotated, Any, ClassVar, Literal
 import numpy as np
 from pydantic import Field, model_validator
 
-from leakgauge.core import Array, Matrix, Part
+from leakgauge.core import Array, Continuous, LeakgaugeError, Matrix, Part, Secret
 
 DEFAULT_DELTA = 1e-5
 Scale = Annotated[float, Field(ge=0, le=1e150)] | Literal["auto"]
@@ -43,6 +43,20 @@ class Noise(Part):
     def corrupt(self, values: Array, draws: Array, scale: float) -> Array:
         """The noisy values, with a column for each trial. `draws` is `draw` transposed."""
         return values + scale * draws
+
+    def corrupt_secret(
+        self, secret_type: Secret, secret: Array, draws: Array, scale: float
+    ) -> Array:
+        """`corrupt`, for noise on the secret. It takes the records' values, and gives y."""
+        return self.corrupt(secret_type.encode(secret), draws, scale)
+
+    def check_secret(self, secret_type: Secret) -> None:
+        """Refuse a secret that this noise cannot be applied to."""
+        if self.level()[0] == "epsilon" and not secret_type.bounded:
+            raise LeakgaugeError(
+                "noise.epsilon: one record's secret could be any number, so no noise gives an ε."
+                " Bound it with `secret_range` (--secret-range), or give a `scale`."
+            )
 
     def sd(self, scale: float, whole_numbers: bool = False) -> float:
         return self.unit_sd * scale
@@ -122,7 +136,7 @@ class OptimalGaussian(NormalNoise):
 
 
 class InputGaussian(NormalNoise):
-    """Normal noise with SD `scale` on each secret bit."""
+    """Normal noise with SD `scale` on each bit or value, or on each class's 0 or 1."""
 
     kind: Literal["input_gaussian"] = "input_gaussian"
     on_secret = True
@@ -230,7 +244,7 @@ class Outliers(ScaledNoise):
 
 
 class RandomizedResponse(PrivateNoise):
-    """Each secret bit is flipped with probability `scale`."""
+    """With probability `scale`, a secret is flipped to another value, each as likely."""
 
     kind: Literal["randomized_response"] = "randomized_response"
     scale: Annotated[float, Field(ge=0, le=0.5)] | Literal["auto"] = Field(
@@ -245,6 +259,22 @@ class RandomizedResponse(PrivateNoise):
 
     def corrupt(self, values: Array, draws: Array, scale: float) -> Array:
         return np.where(draws < scale, 1 - values, values)
+
+    def corrupt_secret(
+        self, secret_type: Secret, secret: Array, draws: Array, scale: float
+    ) -> Array:
+        if (classes := secret_type.width) == 1:
+            return super().corrupt_secret(secret_type, secret, draws, scale)
+        chance, pick = draws[: len(secret)], draws[-len(secret) :]
+        shifts = (chance < scale) * (1 + (pick * (classes - 1)).astype(int))
+        return np.hstack([secret_type.encode((secret + shift) % classes) for shift in shifts.T])
+
+    def check_secret(self, secret_type: Secret) -> None:
+        if isinstance(secret_type, Continuous):
+            raise LeakgaugeError(
+                "noise.kind: randomized response flips a secret to one of a few other values, and"
+                " this one is continuous. Use `input_gaussian`."
+            )
 
 
 def _around(values: Array, reach: Array, whole: bool) -> tuple[Array, Array]:

@@ -23,6 +23,16 @@ _SEVERAL = {"nargs": "+", "action": "extend"}
 TABLE_FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     "secret": ("the sensitive column", {"metavar": "COLUMN", "required": True}),
     "positive": ("its values that count as 1, or '>0'", {"metavar": "VALUE", **_SEVERAL}),
+    "secret_type": (
+        "binary (default), categorical or continuous",
+        {"choices": ("binary", "categorical", "continuous"), "metavar": "TYPE"},
+    ),
+    "sensitive": ("the classes whose exposure counts", {"metavar": "VALUE", **_SEVERAL}),
+    "tolerance": ("how near a guess of a continuous secret is right", {"type": float}),
+    "secret_range": (
+        "the least and most that it could be, which an ε needs",
+        {"metavar": ("LOW", "HIGH"), "nargs": 2, "type": float},
+    ),
     "public": ("what an attacker knows (default: the rest)", {"metavar": "COLUMN", **_SEVERAL}),
     "ignore": ("columns to leave out", {"metavar": "COLUMN", **_SEVERAL}),
     "categorical": ("numbers that are labels", {"metavar": "COLUMN", **_SEVERAL}),

@@ -2,12 +2,13 @@
 
 import re
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
-from leakgauge.core import Settings
+from leakgauge.core import SecretName, Settings
 
+MOST_CLASSES = 100
 SEPARATOR_NAMES = {"comma": ",", "semicolon": ";", "tab": "\t", "pipe": "|", "space": " "}
 
 
@@ -84,7 +85,68 @@ class FileOptions(Settings):
         return given
 
 
-class TableOptions(FileOptions):
+class SecretOptions(Settings):
+    """The type of the secret, for a real table or a sampled one."""
+
+    secret_type: SecretName | None = Field(default=None, description="`binary` if not given.")
+    sensitive: tuple[str, ...] = Field(
+        default=(),
+        description="The values of a categorical secret whose exposure counts. By default, all.",
+    )
+    tolerance: float | None = Field(
+        default=None,
+        ge=1e-100,
+        le=1e100,
+        description="How near a guess of a continuous secret must be, in its units, to be right.",
+    )
+    secret_range: tuple[float, ...] = Field(
+        default=(),
+        description="The least and the most that a continuous secret could be, known without "
+        "looking at it. Without them there is no ε.",
+    )
+
+    @property
+    def limits(self) -> tuple[float, float] | None:
+        return (self.secret_range[0], self.secret_range[1]) if self.secret_range else None
+
+    @field_validator("sensitive", mode="before")
+    @classmethod
+    def _as_labels(cls, given: Any) -> Any:
+        return _texts(given)
+
+    @field_validator("secret_range")
+    @classmethod
+    def _two_ends(cls, ends: tuple[float, ...]) -> tuple[float, ...]:
+        if ends and not (len(ends) == 2 and -1e100 <= ends[0] < ends[1] <= 1e100):
+            raise ValueError("give two numbers, the least and then the most, such as [0, 20].")
+        return ends
+
+    @model_validator(mode="after")
+    def _options_suit_the_type(self) -> Self:
+        for key, name in _TYPE_OF_OPTION.items():
+            if getattr(self, key, None) and name != (self.secret_type or "binary"):
+                raise ValueError(
+                    f"{option(key)} is for a {name} secret. Remove it, or set "
+                    f"{option('secret_type')} to {name}."
+                )
+        if self.secret_type == "continuous" and self.tolerance is None:
+            raise ValueError(
+                f"a continuous secret needs {option('tolerance')}: how near a guess must be, in "
+                f"the secret's units, to count as right."
+            )
+        return self
+
+
+_TYPE_OF_OPTION = {
+    "positive": "binary",
+    "sensitive": "categorical",
+    "classes": "categorical",
+    "tolerance": "continuous",
+    "secret_range": "continuous",
+}
+
+
+class TableOptions(SecretOptions, FileOptions):
     secret: str = Field(description="The secret column.")
     positive: tuple[str, ...] = Field(
         default=(), description="The secret's values that count as 1, or a comparison such as >0."
@@ -123,10 +185,7 @@ class TableOptions(FileOptions):
     @field_validator("positive", "public", "ignore", "categorical", "missing", mode="before")
     @classmethod
     def _as_texts(cls, given: Any) -> Any:
-        if given is None:
-            return ()
-        several = isinstance(given, list | tuple)
-        return tuple(_text(item) for item in (given if several else [given]))
+        return _texts(given)
 
     @field_validator("missing", mode="before")
     @classmethod
@@ -146,6 +205,12 @@ class TableOptions(FileOptions):
         if given is not None:
             row_ranges(given)
         return given
+
+
+def _texts(given: Any) -> Any:
+    if given is None:
+        return ()
+    return tuple(_text(item) for item in (given if isinstance(given, list | tuple) else [given]))
 
 
 def _text(value: Any) -> Any:

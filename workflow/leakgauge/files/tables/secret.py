@@ -1,4 +1,4 @@
-"""The secret column as bits."""
+"""The secret column as bits, classes or numbers."""
 
 import operator
 import re
@@ -11,7 +11,7 @@ from leakgauge.core import Array, LeakgaugeError
 from leakgauge.files.tables.cells import Cells, TextColumn, canonical
 from leakgauge.files.tables.columns import TypedColumn, read_labels
 from leakgauge.files.tables.missing import likely_codes
-from leakgauge.files.tables.options import option
+from leakgauge.files.tables.options import MOST_CLASSES, TableOptions, option
 from leakgauge.files.tables.values import (
     MARKS,
     is_number,
@@ -37,24 +37,28 @@ _COMPARISONS = {
 _COMPARISON = re.compile(f"({'|'.join(_COMPARISONS)}) ?(.+)")
 _MOST_LABELS_SHOWN = 10
 _FEWEST_NAMED = 10
+_LARGEST = 1e100
 
 Rule = Literal["given", "conventional", "rarer"]
 
 
 @dataclass(frozen=True)
-class Secret:
+class SecretColumn:
     column: TypedColumn
-    bits: Array
-    """False where the secret is missing."""
-    positive: tuple[str, ...]
-    rule: Rule
-    zero_values: int = 1
+    values: Array
+    """Bits, places in `classes`, or numbers. They mean nothing where the secret is missing."""
     warnings: tuple[str, ...] = ()
+    positive: tuple[str, ...] = ()
+    rule: Rule = "given"
+    zero_values: int = 1
+    classes: tuple[str, ...] = ()
+    sensitive: tuple[str, ...] = ()
 
 
 def read_secret(
-    table: Cells, text: TextColumn, positive: tuple[str, ...], categorical: bool = False
-) -> Secret:
+    table: Cells, text: TextColumn, options: TableOptions, categorical: bool = False
+) -> SecretColumn:
+    """The column as the type that `options` ask for. `categorical` reads numbers as labels."""
     if text.present and not categorical and all(map(is_number, text.present)):
         numbers = parse_numbers(table, text)
         column = TypedColumn("number", numbers.values, decimal=numbers.decimal)
@@ -73,10 +77,16 @@ def read_secret(
             f"the secret {text.name!r} is {'constant' if tally else 'empty'}, so there is nothing "
             f"to rebuild. Choose another with {option('secret')}.{gaps}"
         )
-    if not positive:
+    if options.secret_type == "continuous":
+        return _as_numbers(text, column, options.secret_range)
+    if options.secret_type == "categorical":
+        if not categorical:
+            _check_strays(text, labels, tally, set())
+        return _as_classes(text, column, labels, tally, options.sensitive)
+    if not (positive := options.positive):
         level, rule = _choose_positive(text, labels, tally, coded)
         spelling = level if column.type == "number" else text.cells[list(labels).index(level)]
-        return Secret(column, labels == level, (spelling,), rule, 1, column.warnings)
+        return SecretColumn(column, labels == level, column.warnings, (spelling,), rule)
     ones = {level for given in positive for level in _matching(text, given, tally)}
     if len(ones) == len(tally):
         raise LeakgaugeError(
@@ -86,7 +96,57 @@ def read_secret(
         _check_strays(text, labels, tally, ones)
     bits = np.array([label in ones for label in labels])
     warnings = column.warnings + _doubts(text, labels, ones)
-    return Secret(column, bits, positive, "given", len(tally) - len(ones), warnings)
+    return SecretColumn(column, bits, warnings, positive, "given", len(tally) - len(ones))
+
+
+def _as_numbers(text: TextColumn, column: TypedColumn, ends: tuple[float, ...]) -> SecretColumn:
+    if column.type != "number":
+        stray = next((cell for cell in text.present if not is_number(cell)), None)
+        if stray is None:
+            raise LeakgaugeError(
+                f"the secret {text.name!r} is continuous. Remove it from {option('categorical')}."
+            )
+        raise LeakgaugeError(
+            f"{text.where(stray)} is not a number, as a continuous secret must be. Correct the "
+            f"cell, declare it in {option('missing')}, or change {option('secret_type')}."
+        )
+    low, high = ends or (-_LARGEST, _LARGEST)
+    # Clipping would make the attack, and the guarantee, about some other table.
+    if outside := np.count_nonzero((column.values < low) | (column.values > high)):
+        raise LeakgaugeError(
+            f"the secret {text.name!r} lies outside {low:g} to {high:g} in {outside:,} of the "
+            f"rows. Correct {option('secret_range')} or the cells, or declare codes for no value "
+            f"in {option('missing')}."
+        )
+    return SecretColumn(column, column.values, column.warnings)
+
+
+def _as_classes(
+    text: TextColumn,
+    column: TypedColumn,
+    labels: Array,
+    tally: dict[str, int],
+    sensitive: tuple[str, ...],
+) -> SecretColumn:
+    """Numbers are in order of size, and labels in alphabetical order, as the file spells them."""
+    if len(tally) > MOST_CLASSES:
+        raise LeakgaugeError(
+            f"the secret {text.name!r} has {len(tally):,} values, and a categorical one may have "
+            f"{MOST_CLASSES}. Merge some, or set {option('secret_type')} to continuous."
+        )
+    numeric = column.type == "number"
+    levels = sorted(tally, key=float if numeric else str)
+    first = [int(np.argmax(labels == level)) for level in levels]
+    names = levels if numeric else [text.cells[place] for place in first]
+    chosen = {level for one in sensitive for level in _matching(text, one, tally, "sensitive")}
+    places = {level: place for place, level in enumerate(levels)}
+    return SecretColumn(
+        column,
+        np.array([places.get(label, 0) for label in labels]),
+        column.warnings,
+        classes=tuple(names),
+        sensitive=tuple(names[places[level]] for level in levels if level in chosen),
+    )
 
 
 def _choose_positive(
@@ -99,7 +159,8 @@ def _choose_positive(
         where *= tally[rarest] < _FEWEST_NAMED
         raise LeakgaugeError(
             f"the secret {text.name!r} has {len(tally):,} values{where}. Set {option('positive')} "
-            f"to the values that count as 1, or to a comparison such as '>0'."
+            f"to the values that count as 1, or to a comparison such as '>0'. To keep them "
+            f"all, set {option('secret_type')} to categorical or continuous."
             f"{_common_labels(tally)}" + "".join(f" {doubt}" for doubt in doubts)
         )
     # A 1 beside a 2, or an F beside an M, follows no convention.
@@ -119,8 +180,10 @@ def _codes(text: TextColumn, tally: dict[str, int]) -> dict[str, str]:
     return {canonical(cell): code for cell, code in text.codes.items() if canonical(cell) in tally}
 
 
-def _matching(text: TextColumn, given: str, tally: dict[str, int]) -> set[str]:
-    """The levels that one entry of `positive` names. A label such as >50K is no comparison."""
+def _matching(
+    text: TextColumn, given: str, tally: dict[str, int], key: str = "positive"
+) -> set[str]:
+    """The levels that one entry of `key` names. A label such as >50K is no comparison."""
     name, label, codes = text.name, canonical(given), _codes(text, tally)
     comparison = _COMPARISON.fullmatch(label)
     sign, bound = comparison.groups() if comparison else ("=", label)
@@ -131,9 +194,7 @@ def _matching(text: TextColumn, given: str, tally: dict[str, int]) -> set[str]:
     if (literal and not comparison) or not bounds:
         found = literal
     elif len(bounds) > 1:
-        raise LeakgaugeError(
-            f"{given!r} in {option('positive')} is ambiguous. Leave out the comma."
-        )
+        raise LeakgaugeError(f"{given!r} in {option(key)} is ambiguous. Leave out the comma.")
     else:
         numbers = {
             level: number.value
@@ -145,13 +206,13 @@ def _matching(text: TextColumn, given: str, tally: dict[str, int]) -> set[str]:
         if comparison and len(numbers) < len(tally) and (found or not literal):
             raise LeakgaugeError(
                 f"{given!r} is a comparison, but the secret {name!r} has values that are not "
-                f"numbers. List the values that count as 1 in {option('positive')}."
+                f"numbers. List the values that count in {option(key)}."
                 f"{_common_labels(tally)}"
             )
         found |= literal
     if not found:
         raise LeakgaugeError(
-            f"no row of the secret {name!r} matches {given!r}. Correct {option('positive')}."
+            f"no row of the secret {name!r} matches {given!r}. Correct {option(key)}."
             f"{_common_labels(tally)}"
         )
     return found
@@ -164,7 +225,7 @@ def _check_strays(text: TextColumn, labels: Array, tally: dict[str, int], ones: 
     if strays and len(tally) > 2 and 2 * numbers > sum(tally.values()):
         raise LeakgaugeError(
             f"{text.where(text.cells[list(labels).index(strays[0])])} is not a number, unlike "
-            f"most of the secret. Correct the cell or, if it is a label that counts as 0, add "
+            f"most of the secret. Correct the cell or, if it is a label, add "
             f"the column to {option('categorical')}."
         )
 

@@ -60,14 +60,21 @@ class Reading(Settings):
     """Left out by the option `rows`."""
     sampled: bool = False
     secret: str
-    positive: tuple[str, ...]
+    positive: tuple[str, ...] = ()
     positive_rule: Literal["given", "conventional", "rarer"] = "given"
-    ones: int
-    zeros: int
+    ones: int = 0
+    zeros: int = 0
     zero_values: int = 1
     """How many different values of the secret count as 0."""
+    many_values: str | None = None
+    """How a secret that is not binary was read, in words. The fields above are for bits."""
     columns: tuple[ColumnReading, ...]
     warnings: tuple[str, ...] = ()
+
+    @property
+    def ones_are_rarer(self) -> bool:
+        """Whether the secret is binary, and fewer records have a 1 than a 0."""
+        return self.ones < self.zeros
 
     def names(self, role: Role, type: ColumnType | None = None) -> list[str]:
         return [c.name for c in self.columns if c.role == role and type in (None, c.type)]
@@ -105,6 +112,8 @@ class Reading(Settings):
         return "; ".join(facts) + "."
 
     def _secret(self) -> str:
+        if self.many_values:
+            return f"Secret: {self.secret}, {self.many_values}."
         why = {"given": "", "conventional": " (by convention)", "rarer": " (the rarer value)"}
         others = f", and 0 any of {self.zero_values:,} other values" * (self.zero_values > 1)
         return (

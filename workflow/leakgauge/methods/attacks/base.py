@@ -3,7 +3,17 @@
 from abc import abstractmethod
 from typing import ClassVar
 
-from leakgauge.core import Estimate, Evidence, Knowledge, Part, Size
+from leakgauge.core import (
+    EVERY_TYPE,
+    Estimate,
+    Evidence,
+    Knowledge,
+    LeakgaugeError,
+    Part,
+    Secret,
+    SecretName,
+    Size,
+)
 
 
 class Attack(Part):
@@ -12,6 +22,15 @@ class Attack(Part):
     gives_probabilities: ClassVar[bool] = False
     affine: ClassVar[bool] = False
     """Whether the scores are an affine function of b, so that two calls can serve every scale."""
+    secret_types: ClassVar[tuple[SecretName, ...]] = EVERY_TYPE
+
+    def check_secret(self, secret_type: Secret) -> None:
+        """Refuse a secret that it cannot rebuild."""
+        if secret_type.name not in self.secret_types:
+            raise LeakgaugeError(
+                f"attack: `{self.kind}` rebuilds a {' or '.join(self.secret_types)} secret, and"
+                f" this one is {secret_type.name}. Choose another attack."
+            )
 
     @abstractmethod
     def estimate(self, evidence: Evidence, knowledge: Knowledge) -> Estimate:

@@ -16,7 +16,6 @@ from leakgauge.core import (
     Matrix,
     Secret,
     pile,
-    prevalence_of,
 )
 
 # Exact rows outweigh inequalities by this much. More would spoil the conditioning.
@@ -51,7 +50,7 @@ class GaussianSystem:
 def gaussian_system(evidence: Evidence, secret_type: Secret) -> GaussianSystem:
     """Weigh each row by its noise, and turn each inequality into an equation that says as much."""
     systems = [_one_release(part, secret_type) for part in evidence.parts()]
-    return systems[0] if len(systems) == 1 else _combined(systems)
+    return systems[0] if len(systems) == 1 else _combined(systems, secret_type)
 
 
 def _one_release(evidence: Evidence, secret_type: Secret) -> GaussianSystem:
@@ -66,7 +65,7 @@ def _one_release(evidence: Evidence, secret_type: Secret) -> GaussianSystem:
         weights[valued] = sd / np.where(sds > 0, sds, least / EXACT_WEIGHT)
     exact = sd == 0 and flip == 0
     if not valued.all():
-        system = _with_inequalities(evidence, weights, sd, ~valued, prevalence_of(secret_type))
+        system = _with_inequalities(evidence, weights, sd, ~valued, secret_type)
         return replace(system, flip=flip, exact=exact)
     if (weights != 1).any():
         matrix, values = ExplicitMatrix(_scaled(matrix, weights)), weights[:, None] * values
@@ -74,7 +73,7 @@ def _one_release(evidence: Evidence, secret_type: Secret) -> GaussianSystem:
 
 
 def _with_inequalities(
-    evidence: Evidence, weights: Array, sd: float, capped: Array, prevalence: float
+    evidence: Evidence, weights: Array, sd: float, capped: Array, secret_type: Secret
 ) -> GaussianSystem:
     """Stand in for the `capped` rows, which have ends and no value.
 
@@ -87,7 +86,7 @@ def _with_inequalities(
     rows = evidence.matrix.explicit()
     # A count of at most 4 is below 4.5, which suits the normal approximation.
     lower, upper = evidence.lower[:, 0], evidence.upper[:, 0] + evidence.whole / 2
-    least = (rows.sum(axis=1) - abs(rows).sum(axis=1)) / 2
+    least = _extremes(rows, secret_type)[0]
     floored = np.flatnonzero(capped & (lower > least))
     caps = np.concatenate([upper[capped], (evidence.whole / 2 - lower)[floored]])
     rows = pile([rows, -rows[floored]])
@@ -95,12 +94,13 @@ def _with_inequalities(
     values, weights = (np.concatenate([a, a[floored]]) for a in (evidence.values, weights))
 
     part = rows[np.flatnonzero(capped)]
-    total, size = part.sum(axis=1), abs(part).sum(axis=1)
-    caps = np.minimum(caps, (total + size) / 2)
-    spread = np.sqrt(max(prevalence * (1 - prevalence), 1e-4) * (part**2).sum(axis=1))
-    informative = (caps < (total + size) / 2) & (spread > 0)
+    (least, most), records = _extremes(part, secret_type), part.shape[1] // secret_type.width
+    caps, mean = np.minimum(caps, most), (part @ secret_type.mean(records))[:, 0]
+    variance = secret_type.variance(records)[:, 0]
+    spread = np.sqrt(part**2 @ (np.maximum(variance, 1e-4) if secret_type.whole else variance))
+    informative = (caps < most) & (spread > 0)
     spread = np.where(informative, spread, 1.0)
-    beta = np.clip((caps - prevalence * total) / spread, -1e3, 8)
+    beta = np.clip((caps - mean) / spread, -1e3, 8)
     hazard = np.sqrt(2 / np.pi) / erfcx(-beta / np.sqrt(2))
     shrink = np.minimum(hazard * (beta + hazard), 1 - 1e-6)
     precision = np.sqrt(shrink / (1 - shrink)) / spread * (informative & (beta < 6))
@@ -110,17 +110,25 @@ def _with_inequalities(
 
     weights[capped] = common * precision
     lower, upper = values.copy(), values.copy()
-    values[capped] = (prevalence * total - spread / (beta + hazard))[:, None]
-    lower[capped] = np.minimum((total - size) / 2, caps)[:, None]
+    values[capped] = (mean - spread / (beta + hazard))[:, None]
+    lower[capped] = np.minimum(least, caps)[:, None]
     upper[capped] = caps[:, None]
     matrix, column = ExplicitMatrix(_scaled(ExplicitMatrix(rows), weights)), weights[:, None]
     return GaussianSystem(matrix, column * values, common, limits=(column * lower, column * upper))
 
 
-def _combined(systems: Sequence[GaussianSystem]) -> GaussianSystem:
+def _extremes(rows: Any, secret_type: Secret) -> tuple[Array, Array]:
+    """The least and the most of each row over the secret's box, or within 10 SDs if it has none."""
+    mean, sd = secret_type.mean(1).max(), math.sqrt(secret_type.variance(1).max())
+    low, high = secret_type.box if secret_type.bounded else (mean - 10 * sd, mean + 10 * sd)
+    middle, reach = rows.sum(axis=1) * (low + high) / 2, abs(rows).sum(axis=1) * (high - low) / 2
+    return middle - reach, middle + reach
+
+
+def _combined(systems: Sequence[GaussianSystem], secret_type: Secret) -> GaussianSystem:
     """Stack the systems, with each one's rows scaled to the first one's noise."""
     if len({system.flip for system in systems}) > 1:
-        systems = [_unflipped(system) if system.flip else system for system in systems]
+        systems = [_unflipped(system, secret_type) if system.flip else system for system in systems]
     matrices = tuple(system.matrix for system in systems)
     typical = np.array([math.sqrt(np.mean(m.column_norms() ** 2)) or 1.0 for m in matrices])
     stated = np.array([system.sd for system in systems]) / typical
@@ -146,12 +154,14 @@ def _combined(systems: Sequence[GaussianSystem]) -> GaussianSystem:
     )
 
 
-def _unflipped(system: GaussianSystem) -> GaussianSystem:
+def _unflipped(system: GaussianSystem, secret_type: Secret) -> GaussianSystem:
     """Flips as the white noise that they leave on orthonormal rows, once their bias is removed."""
     basis, values = system.matrix.row_space(system.values)
-    flip, contrast = system.flip, max(1 - 2 * system.flip, 1e-9)
-    values = (values - flip * basis.apply(np.ones((basis.shape[1], 1)))) / contrast
-    return GaussianSystem(basis, values, math.sqrt(flip * (1 - flip)) / contrast)
+    chances = secret_type.flipped_mean(np.array([0.0, 1.0]), system.flip)
+    contrast, noise = max(chances[1] - chances[0], 1e-9), chances * (1 - chances)
+    values = (values - chances[0] * basis.apply(np.ones((basis.shape[1], 1)))) / contrast
+    ones = 1 / secret_type.width
+    return GaussianSystem(basis, values, math.sqrt(noise @ [1 - ones, ones]) / contrast)
 
 
 @lru_cache(maxsize=1)

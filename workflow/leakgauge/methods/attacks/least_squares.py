@@ -10,7 +10,7 @@ from leakgauge.methods.attacks.gaussian import gaussian_system
 
 
 class LeastSquares(Attack):
-    """Minimise ‖A z − b‖₂. Of several minimisers, take the one nearest to the prevalence."""
+    """Minimise ‖A z − b‖₂. Of several minimisers, take the one nearest to the prior mean."""
 
     kind: Literal["least_squares"] = "least_squares"
     affine = True

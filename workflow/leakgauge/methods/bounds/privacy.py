@@ -1,4 +1,4 @@
-"""Differential privacy for one changed secret bit."""
+"""Differential privacy for one record's changed secret."""
 
 import math
 from dataclasses import dataclass
@@ -16,6 +16,8 @@ class Guarantee:
     """‖A eᵢ‖₁ / s, over the parts with Laplace noise."""
     flips: bool = False
     """Randomized response, whose scale is the flip probability."""
+    others: int = 1
+    """The values that a flip chooses between."""
 
     @property
     def gaussian(self) -> bool:
@@ -26,7 +28,7 @@ class Guarantee:
         if scale == 0:
             return math.inf
         if self.flips:
-            return math.log((1 - scale) / scale)
+            return abs(math.log(self.others * (1 - scale) / scale))
         gaussian = 0.0 if self.mu is None else gaussian_epsilon(self.mu.max() / scale, delta)
         return gaussian + (0.0 if self.laplace is None else self.laplace.max() / scale)
 
@@ -35,7 +37,7 @@ class Guarantee:
         from scipy.optimize import brentq
 
         if self.flips:
-            return 1 / (1 + math.exp(epsilon))
+            return self.others / (self.others + math.exp(epsilon))
         largest = max(part.max() for part in (self.mu, self.laplace) if part is not None)
         if largest == 0:
             return 0.0

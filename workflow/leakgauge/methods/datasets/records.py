@@ -1,10 +1,23 @@
 """A table of text as a dataset: which rows and columns are used, and as what."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from leakgauge.core import Array, Binary, Column, Data, LeakgaugeError, PublicColumns, Stream
+from leakgauge.core import (
+    Array,
+    Binary,
+    Categorical,
+    Column,
+    Continuous,
+    Data,
+    LeakgaugeError,
+    PublicColumns,
+    Secret,
+    Stream,
+    listed,
+)
 from leakgauge.files.tables import (
     Cells,
     ColumnReading,
@@ -18,7 +31,7 @@ from leakgauge.files.tables.columns import TypedColumn, identify, read_column, r
 from leakgauge.files.tables.layout import total_rows
 from leakgauge.files.tables.missing import empty_codes
 from leakgauge.files.tables.options import row_ranges
-from leakgauge.files.tables.secret import read_secret
+from leakgauge.files.tables.secret import SecretColumn, read_secret
 from leakgauge.files.tables.summary import Role
 from leakgauge.methods.datasets.encoding import encode, is_constant
 
@@ -56,13 +69,13 @@ def build(table: Cells, options: TableOptions) -> tuple[Data, Reading]:
     secret = read_secret(
         table,
         table.column(named.secret).take(chosen),
-        options.positive,
+        options,
         named.secret in named.categorical,
     )
     known = np.flatnonzero(~secret.column.missing())
     sample = _sample_rows(len(known), options.sample)
-    bits = secret.bits[known[sample]]
-    if bits.all() or not bits.any():
+    values = secret.values[known[sample]]
+    if (values == values[0]).all():
         raise LeakgaugeError(f"the secret is constant in the sample. Raise {option('sample')}.")
 
     reading = ColumnReading(name=named.secret, type=secret.column.type, role="secret", missing=0)
@@ -83,25 +96,45 @@ def build(table: Cells, options: TableOptions) -> tuple[Data, Reading]:
             f"Name the columns that an attacker knows in {option('public')}."
         )
     public = PublicColumns(encode(columns, options.standardize), columns)
-    return Data(
-        public, Binary(float(bits.mean())), bits, table.rows[chosen[known[sample]]]
-    ), Reading(
+    secret_type, described = _typed(secret, values, options)
+    return Data(public, secret_type, values, table.rows[chosen[known[sample]]]), Reading(
         source=table.source,
         decimal="," if any(o.typed and o.typed.decimal == "," for o in outcomes) else ".",
         rows_in_file=in_file,
-        rows_used=len(bits),
+        rows_used=len(values),
         rows_without_secret=len(chosen) - len(known),
         rows_not_chosen=in_file - len(chosen),
         sampled=len(sample) < len(known),
         secret=named.secret,
-        positive=secret.positive,
-        positive_rule=secret.rule,
-        ones=int(bits.sum()),
-        zeros=int((~bits).sum()),
-        zero_values=secret.zero_values,
+        **described,
         columns=tuple(outcome.reading for outcome in outcomes),
         warnings=(*warnings, *(warning for outcome in outcomes for warning in outcome.warnings)),
     )
+
+
+def _typed(
+    secret: SecretColumn, values: Array, options: TableOptions
+) -> tuple[Secret, dict[str, Any]]:
+    """The secret's type, with the prior of these `values`, and the fields of `Reading` on it."""
+    if secret.classes:
+        shares = np.bincount(values, minlength=len(secret.classes)) / len(values)
+        words = f"categorical with {len(shares)} classes"
+        if secret.sensitive:
+            words += f", of which the sensitive ones are {listed(secret.sensitive)}"
+        classes = Categorical(secret.classes, tuple(shares.tolist()), secret.sensitive)
+        return classes, {"many_values": words}
+    if options.tolerance:
+        limits = options.limits
+        words = f"between {limits[0]:g} and {limits[1]:g}" if limits else "with no declared range"
+        words = f"continuous {words}, where a guess within {options.tolerance:g} is right"
+        return Continuous.of(values, options.tolerance, limits), {"many_values": words}
+    return Binary(float(values.mean())), {
+        "positive": secret.positive,
+        "positive_rule": secret.rule,
+        "ones": int(values.sum()),
+        "zeros": int((~values).sum()),
+        "zero_values": secret.zero_values,
+    }
 
 
 def _chosen_rows(table: Cells, rows: str) -> Array:

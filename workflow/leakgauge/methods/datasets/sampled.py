@@ -2,20 +2,44 @@
 
 from __future__ import annotations
 
+import math
 from abc import abstractmethod
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from leakgauge.core import Array, Binary, Data, PublicColumns, Shape, Stream
+from leakgauge.core import (
+    Array,
+    Binary,
+    Categorical,
+    Continuous,
+    Data,
+    PublicColumns,
+    Secret,
+    Shape,
+    Stream,
+)
+from leakgauge.files.tables.options import MOST_CLASSES, SecretOptions
 from leakgauge.methods.datasets.base import Dataset
 
+SECRET_KEYS = {"prevalence", "classes", *SecretOptions.model_fields}
 
-class SampledDataset(Dataset):
+
+class SampledDataset(Dataset, SecretOptions):
+    """Classes are equally likely, and are named 0, 1, 2 and so on.
+
+    A continuous secret is uniform on `secret_range`, or else standard normal.
+    """
+
     n: int = Field(ge=2, description="Records.")
     d: int = Field(ge=1, description="Public columns.")
-    prevalence: float = Field(0.5, gt=0, le=1, description="The chance that a secret bit is 1.")
+    prevalence: float | None = Field(
+        0.5, gt=0, le=1, description="The chance that a secret bit is 1."
+    )
+    classes: int | None = Field(
+        None, ge=2, le=MOST_CLASSES, description="How many values a categorical secret has."
+    )
 
     binary: ClassVar[bool] = False
     centred: ClassVar[bool] = True
@@ -23,21 +47,60 @@ class SampledDataset(Dataset):
     independent_coordinates: ClassVar[bool] = False
     """Whether the coordinates are independent with unit variance, as Theorem 3.3(c) assumes."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _only_bits_have_a_prevalence(cls, given: Any) -> Any:
+        many = isinstance(given, dict) and given.get("secret_type") not in (None, "binary")
+        if many and given.get("prevalence") is not None:
+            raise ValueError("`prevalence` is for a binary secret. Remove it.")
+        return given | {"prevalence": None} if many else given
+
+    @model_validator(mode="after")
+    def _has_a_prior(self) -> Self:
+        if not (self.prevalence or self.classes or self.tolerance):
+            raise ValueError("a binary secret needs `prevalence`, and a categorical one `classes`.")
+        if unknown := set(self.sensitive) - set(map(str, range(self.classes or 0))):
+            raise ValueError(
+                f"`sensitive` names {min(unknown)!r}. The {self.classes} classes count from 0."
+            )
+        return self
+
     @abstractmethod
     def draw(self, random: np.random.Generator) -> Array:
         """X, n × d."""
 
     def identity(self) -> Any:
-        """Names its random streams. Every prevalence meets the same public columns."""
-        return {key: value for key, value in self.settings().items() if key != "prevalence"}
+        """Names its random streams. Every secret meets the same public columns."""
+        return {key: value for key, value in self.settings().items() if key not in SECRET_KEYS}
 
     def shape(self) -> Shape:
-        return Shape(self.n, self.d, self.binary)
+        return Shape(self.n, self.d, self.binary, secret_type=self.prior())
 
     def sample(self, stream: Stream) -> Data:
         matrix = self.draw(stream.child("public").generator())
-        secret = stream.child("secret").generator().random(self.n) < self.prevalence
-        return Data(PublicColumns(matrix), Binary(self.prevalence), secret)
+        random = stream.child("secret").generator()
+        secret: Array
+        if self.prevalence:
+            secret = random.random(self.n) < self.prevalence
+        elif self.classes:
+            secret = random.integers(self.classes, size=self.n)
+        else:
+            limits = self.limits
+            secret = random.uniform(*limits, self.n) if limits else random.standard_normal(self.n)
+        return Data(PublicColumns(matrix), self.prior(), secret)
+
+    def prior(self) -> Secret:
+        """The secret's type, with the distribution that `sample` draws from."""
+        if self.classes:
+            names = tuple(map(str, range(self.classes)))
+            return Categorical(names, (1 / self.classes,) * self.classes, self.sensitive)
+        if not self.tolerance:
+            return Binary(self.prevalence or 0.0)
+        if not self.limits:
+            return Continuous(self.tolerance, 0.0, 1.0, math.erf(self.tolerance / math.sqrt(2)))
+        middle, span = sum(self.limits) / 2, self.limits[1] - self.limits[0]
+        share = min(1.0, 2 * self.tolerance / span)
+        return Continuous(self.tolerance, middle, span / math.sqrt(12), share, self.limits)
 
 
 class GaussianRows(SampledDataset):

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from leakgauge.core import Array, Evidence, Output
+from leakgauge.core import Array, Evidence, Output, Secret
 from leakgauge.methods.noise import Noise
 
 # The chance that one test refuses an honest file.
@@ -53,12 +53,15 @@ def check_errors(
     return _check_sizes(least / unit, most / unit, power)
 
 
-def check_secret_noise(exact: Evidence, secret: Array, noise: Noise, scale: float) -> str | None:
+def check_secret_noise(
+    exact: Evidence, secret: Array, secret_type: Secret, noise: Noise, scale: float
+) -> str | None:
     """On orthonormal rows, noise on the secret is white."""
     basis, values = exact.matrix.row_space(exact.values)
     mean, sd, weight = secret, scale, 1.0
     if noise.guarantee == "flip":
-        mean, sd = mean + scale * (1 - 2 * mean), math.sqrt(scale * (1 - scale))
+        mean = secret_type.flipped_mean(secret, scale)
+        sd = math.sqrt(np.mean(mean * (1 - mean)))
         # Rare flips have heavy tails, so each row counts for less. The kurtosis is 1/sd² − 3.
         weight = 1 / max(1, 1 / sd**2 - 4)
     errors = np.abs(values - basis.apply(mean))[:, 0] / sd

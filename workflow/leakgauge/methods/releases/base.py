@@ -3,7 +3,16 @@
 from abc import abstractmethod
 from typing import Any, ClassVar
 
-from leakgauge.core import LeakgaugeError, Part, PublicColumns, Secret, Shape, Size, Stream
+from leakgauge.core import (
+    LeakgaugeError,
+    Part,
+    PublicColumns,
+    Secret,
+    SecretName,
+    Shape,
+    Size,
+    Stream,
+)
 from leakgauge.methods.noise import Noise
 from leakgauge.methods.releases.mechanism import Channel, Mechanism
 from leakgauge.methods.releases.query import Query
@@ -16,6 +25,8 @@ class Release(Part):
     """Fields whose values share one job."""
     predicts: ClassVar[bool] = False
     """Whether it is a model, whose accuracy on other records can be measured."""
+    secret_types: ClassVar[tuple[SecretName, ...]] = ("binary",)
+    """The types of secret that it can be computed from, and read for."""
 
     @abstractmethod
     def size(self, shape: Shape) -> Size:
@@ -49,6 +60,24 @@ class Release(Part):
     def models(self, noise: Noise) -> list[tuple["Release", Noise, float]]:
         """The published models, each with its noise and the factor on its scale."""
         return [(self, noise, 1.0)] if self.predicts else []
+
+    @property
+    def separable(self) -> bool:
+        """Whether a record's part in it can be read without the others' public columns."""
+        return False
+
+    @property
+    def from_file(self) -> bool:
+        """Whether some of its numbers were computed elsewhere, from the table as it stands."""
+        return False
+
+    def check_secret(self, secret_type: Secret) -> None:
+        """Refuse a secret that it cannot be computed from."""
+        if secret_type.name not in self.secret_types:
+            raise LeakgaugeError(
+                f"release: `{self.kind}` is defined for a {' or '.join(self.secret_types)} secret,"
+                f" and this one is {secret_type.name}. Change the release or `secret_type`."
+            )
 
     def check_noise(self, noise: Noise) -> None:
         """Refuse noise that cannot be applied to this release."""

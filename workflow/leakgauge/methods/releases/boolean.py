@@ -79,6 +79,10 @@ class Boolean(Release):
             " so the theorem on boolean functions does not cover it."
         ]
 
+    @property
+    def separable(self) -> bool:
+        return True
+
     def units(self, shape: Shape) -> str:
         return "counts"
 

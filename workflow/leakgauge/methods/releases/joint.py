@@ -37,6 +37,18 @@ class Stacked(Release):
     def sets_limits(self, noise: Noise) -> bool:
         return any(one.sets_limits(noise) for one in self.members.values())
 
+    @property
+    def separable(self) -> bool:
+        return all(one.separable for one in self.members.values())
+
+    @property
+    def from_file(self) -> bool:
+        return any(one.from_file for one in self.members.values())
+
+    def check_secret(self, secret_type: Secret) -> None:
+        for one in self.members.values():
+            one.check_secret(secret_type)
+
     def notes(self) -> list[str]:
         return [note for one in self.members.values() for note in one.notes()]
 

@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from leakgauge.core import (
+    EVERY_TYPE,
     Array,
     InverseMatrix,
     LeakgaugeError,
@@ -18,20 +19,21 @@ from leakgauge.core import (
 )
 from leakgauge.methods.kernels import Kernel
 from leakgauge.methods.releases.base import Release
-from leakgauge.methods.releases.query import Query
+from leakgauge.methods.releases.query import ByClass, Query
 
 # Up to here, a spare copy of K is worth its memory: it serves every ridge of a sweep.
 KEPT_RECORDS = 3000
 
 
 class KernelRidge(Release):
-    """α = (K + λI)⁻¹ y, with λ = `ridge`."""
+    """α = (K + λI)⁻¹ y, with λ = `ridge`. A categorical secret has an α for each class."""
 
     kind: Literal["kernel_ridge"] = "kernel_ridge"
     kernel: Kernel
     ridge: float = Field(1.0, gt=0, description="λ, which scikit-learn calls `alpha`.")
     batched = ("ridge",)
     predicts = True
+    secret_types = EVERY_TYPE
 
     def units(self, shape: Shape) -> str:
         return f"dual coefficients of a kernel on {shape.scaling}"
@@ -46,7 +48,7 @@ class KernelRidge(Release):
         return Size(shape.n, shape.n, shape.n**2, "inverse")
 
     def bind(self, public: PublicColumns, secret_type: Secret, stream: Stream) -> Query:
-        return Coefficients(self.kernel, self.ridge, public.matrix)
+        return ByClass.of(Coefficients(self.kernel, self.ridge, public.matrix), secret_type)
 
 
 class Coefficients(Query):
@@ -67,7 +69,7 @@ class Coefficients(Query):
         across = self.matrix.remember(
             ("across", id(others)), lambda: self._kernel.matrix(others.matrix, self._points)
         )
-        return across @ values >= 0.5
+        return across @ values
 
 
 def _kernel_matrix(kernel: Kernel, points: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Counts of the secret within cells of public columns."""
+"""Counts, sums and means of the secret within cells of public columns."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -10,12 +10,15 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from leakgauge.core import (
+    EVERY_TYPE,
     Array,
     Column,
+    Continuous,
     ExplicitMatrix,
     LeakgaugeError,
     Output,
     PublicColumns,
+    RepeatedMatrix,
     Secret,
     Shape,
     Size,
@@ -35,7 +38,10 @@ NO_BINS = 10**6
 
 
 class Marginals(Release):
-    """On a real table, contingency tables. On sampled bits, the cell where all k bits are 1."""
+    """On a real table, contingency tables. On sampled bits, the cell where all k bits are 1.
+
+    A categorical secret is counted for each class, and a continuous one is summed.
+    """
 
     kind: Literal["marginals"] = "marginals"
     k: int | None = Field(
@@ -46,13 +52,32 @@ class Marginals(Release):
     )
     cells: Literal["positive", "both"] = Field("positive", description="Secret levels counted.")
     bins: int = Field(5, ge=2, le=NO_BINS, description="Quantile bins of a numeric column.")
-    suppress_below: int | None = Field(None, ge=1, description="Withhold smaller true counts.")
+    suppress_below: int | None = Field(
+        None, ge=1, description="Withhold smaller true counts, or sums and means of fewer records."
+    )
+    statistic: Literal["sum", "mean"] | None = Field(
+        None, description="`mean` divides each cell by its number of records. `sum` if not given."
+    )
+    secret_types = EVERY_TYPE
 
     @model_validator(mode="after")
     def _one_choice_of_tables(self) -> "Marginals":
         if (self.k is None) == (not self.column_sets):
             raise ValueError("give exactly one of `k` and `column_sets`.")
+        if self.statistic == "mean" and self.cells == "both":
+            raise ValueError("`cells: both` is for counts. Remove it, or remove `statistic`.")
         return self
+
+    @property
+    def separable(self) -> bool:
+        return True
+
+    def check_secret(self, secret_type: Secret) -> None:
+        if self.cells == "both" and secret_type.name != "binary":
+            raise LeakgaugeError(
+                f"release.cells: `both` counts the zeros of a binary secret, and this one is"
+                f" {secret_type.name}. Remove `cells`."
+            )
 
     @property
     def linear(self) -> bool:
@@ -87,7 +112,8 @@ class Marginals(Release):
         ]
 
     def units(self, shape: Shape) -> str:
-        return "counts"
+        summed = "sums" if isinstance(shape.secret_type, Continuous) else "counts"
+        return "means" if self.statistic == "mean" else summed
 
     def size(self, shape: Shape) -> Size:
         if shape.columns is None and not shape.binary:
@@ -115,11 +141,27 @@ class Marginals(Release):
             codes = [self._codes(column) for column in public.columns]
             sets = self._sets([column.name for column in public.columns])
             members = cell_members([[codes[i] for i in chosen] for chosen in sets])
-        offset = np.zeros(members.shape[0])
+        sizes = members.sum(axis=1)
+        if self.statistic == "mean" or isinstance(secret_type, Continuous):
+            return self._aggregates(members, sizes, secret_type)
+        offset = np.zeros(len(sizes) * secret_type.width)
         if self.cells == "both":
-            offset = np.concatenate([offset, members.sum(axis=1)])
-            members = pile([members, -members])
-        return Counts(members, offset, self.suppress_below)
+            offset, members = np.concatenate([offset, sizes]), pile([members, -members])
+        return Counts(members, offset, self.suppress_below, secret_type.width)
+
+    def _aggregates(self, members: Any, sizes: Array, secret_type: Secret) -> Query:
+        """Which groups are too small follows from the public columns, so they are left out."""
+        from scipy.sparse import diags_array
+
+        shown = np.flatnonzero(sizes >= (self.suppress_below or 1))
+        if not shown.size:
+            raise LeakgaugeError(
+                "release: no group is large enough. Lower `suppress_below` or `k`."
+            )
+        if self.statistic != "mean":
+            return Sums(members[shown], secret_type)
+        means = diags_array(1 / sizes[shown], format="csr") @ members[shown]
+        return Sums(means, secret_type, whole=False)
 
     def spectrum_size(self, shape: Shape) -> Size:
         size = self.size(shape)
@@ -159,11 +201,24 @@ class Marginals(Release):
         return np.unique(values, return_inverse=True)[1]
 
 
+class Sums(Query):
+    """Weighted sums of the secret, for each class. `whole` says that the weights are whole."""
+
+    def __init__(self, weights: Any, secret_type: Secret, whole: bool = True) -> None:
+        matrix = secret_type.spread(ExplicitMatrix(weights))
+        super().__init__(matrix, counts=whole and secret_type.whole)
+
+
 class Counts(Query):
     """Counts `members @ y + offset`, of which those below `suppress_below` are withheld."""
 
-    def __init__(self, members: Any, offset: Array, suppress_below: int | None = None) -> None:
-        super().__init__(ExplicitMatrix(members), offset, counts=True)
+    def __init__(
+        self, members: Any, offset: Array, suppress_below: int | None = None, classes: int = 1
+    ) -> None:
+        matrix = ExplicitMatrix(members)
+        super().__init__(
+            RepeatedMatrix(matrix, classes) if classes > 1 else matrix, offset, counts=True
+        )
         self.linear, self._threshold = suppress_below is None, suppress_below
 
     def answer(self, secrets: Array) -> Output:

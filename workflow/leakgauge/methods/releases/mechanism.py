@@ -8,6 +8,7 @@ import numpy as np
 
 from leakgauge.core import (
     Array,
+    Continuous,
     Evidence,
     ExplicitMatrix,
     LeakgaugeError,
@@ -72,9 +73,8 @@ class Channel:
             checked = self._checked(self.file, self.secret_type.encode(secret), scale)
             return checked.trials(np.zeros(count, dtype=int))
         if self.noise.on_secret:
-            return self.query.answer(
-                self.noise.corrupt(self.secret_type.encode(secret), draws, scale)
-            )
+            noisy = self.noise.corrupt_secret(self.secret_type, secret, draws, scale)
+            return self.query.answer(noisy)
         exact = self.exact(secret)
         return replace(exact, values=self.noise.corrupt(exact.values, draws, scale))
 
@@ -96,7 +96,9 @@ class Channel:
         if family is None or self.factor == 0 or (self.file and not self.file.shown.all()):
             return None
         if family == "flip":
-            return Guarantee(flips=True)
+            return Guarantee(flips=True, others=max(self.secret_type.width - 1, 1))
+        if not self.secret_type.bounded:
+            return None
         if not (self.query.linear or self.noise.on_secret):
             return None
         if family == "laplace":
@@ -108,10 +110,12 @@ class Channel:
     def mu(self, scale: float) -> Array | None:
         """How far each record moves the release, in noise SDs. It ignores the secret."""
         sd = self.noise.sd(scale * self.factor)
-        if sd == 0 or self.noise.guarantee == "flip":
+        if sd == 0 or self.noise.guarantee == "flip" or not self.secret_type.bounded:
             return None
         if self.noise.on_secret:
-            return np.full(self.query.matrix.shape[1], 1 / sd)
+            one = self.secret_type.spread(ExplicitMatrix(np.ones((1, 1))))
+            records = self.query.matrix.shape[1] // self.secret_type.width
+            return np.repeat(self.secret_type.sensitivity(one) / sd, records)
         return self.secret_type.sensitivity(self.query.matrix) / sd
 
     def _checked(self, file: Output, secret: Array, scale: float) -> Output:
@@ -127,7 +131,7 @@ class Channel:
             problem = self.query.check(file, secret, self.noise, scale)
         elif file.shown.all():
             exact = self.query.read(file, NoNoise(), 0.0)
-            problem = check_secret_noise(exact, secret, self.noise, scale)
+            problem = check_secret_noise(exact, secret, self.secret_type, self.noise, scale)
         else:
             raise LeakgaugeError(f"{name}: withheld numbers cannot go with noise on the secret.")
         if problem:
@@ -174,6 +178,7 @@ class Mechanism:
             np.sqrt(np.sum(squares, axis=0)) if squares else None,
             np.sum(sums, axis=0) if sums else None,
             any(own.flips for own in each),
+            max(own.others for own in each),
         )
 
     def mu(self, scale: float) -> Array | None:
@@ -182,8 +187,23 @@ class Mechanism:
         known = [mu for mu in each if mu is not None]
         return np.linalg.norm(known, axis=0) if len(known) == len(each) else None
 
+    def whitened(self) -> tuple[Matrix, float]:
+        """A matrix, and the SD of the white noise on it at scale 1, that tell as much as this."""
+        first, *others = self.channels
+        if others or first.noise.on_secret:
+            return ExplicitMatrix(pile([_in_sds(one) for one in self.channels])), 1.0
+        return first.query.matrix, first.noise.sd(first.factor)
+
     def scale_range(self) -> tuple[float, float]:
         """From a scale that least squares survives whole to one that hides every record."""
+        (low, high), secret_type = self._bit_range(), self.channels[0].secret_type
+        if not isinstance(secret_type, Continuous):
+            return low, high
+        # A bit has an SD of about 1/2, and is guessed right within 1/2.
+        tolerance = secret_type.tolerance
+        return 2 * tolerance * low, 2 * max(secret_type.sd, tolerance) * high
+
+    def _bit_range(self) -> tuple[float, float]:
         first = self.channels[0]
         query, noise = first.query, first.noise
         if first.name:

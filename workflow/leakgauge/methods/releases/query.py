@@ -2,7 +2,17 @@
 
 import numpy as np
 
-from leakgauge.core import Array, Evidence, Matrix, Output, PublicColumns, Status, column
+from leakgauge.core import (
+    Array,
+    Evidence,
+    Matrix,
+    Output,
+    PublicColumns,
+    Secret,
+    Status,
+    column,
+    fold,
+)
 from leakgauge.methods.noise import Noise
 from leakgauge.methods.releases.agreement import check_errors
 
@@ -68,7 +78,7 @@ class Query:
         return check_errors(output, errors[:, 0], self.slack(output), noise, scale)
 
     def predict(self, values: Array, others: PublicColumns) -> Array | None:
-        """A published model's 0/1 guesses for other records, shaped (…, records, T)."""
+        """A published model's estimates of y for other records, shaped (…, entries, T)."""
         return None
 
     def sufficient(self) -> "Query":
@@ -82,3 +92,24 @@ class Query:
     def colour(self, draws: Array) -> Array:
         """Independent noise on the rows of `matrix`, as it falls on the published numbers."""
         return draws
+
+
+class ByClass(Query):
+    """A linear statistic of one column, published for each class's 0/1 column in turn."""
+
+    def __init__(self, query: Query, secret_type: Secret) -> None:
+        self._query, self._classes = query, secret_type.width
+        offset = np.tile(query.offset[:, 0], self._classes)
+        super().__init__(secret_type.spread(query.matrix), offset, counts=query.counts)
+
+    @staticmethod
+    def of(query: Query, secret_type: Secret) -> Query:
+        return query if secret_type.width == 1 else ByClass(query, secret_type)
+
+    def predict(self, values: Array, others: PublicColumns) -> Array | None:
+        each = self._query.predict(fold(values, self._classes), others)
+        return None if each is None else np.concatenate(np.split(each, self._classes, -1), -2)
+
+    def prediction_basis(self) -> tuple[Array, Array] | None:
+        each, eye = self._query.prediction_basis(), np.eye(self._classes)
+        return each and (np.kron(eye, each[0]), np.kron(eye, each[1]))

@@ -8,8 +8,8 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from leakgauge.core import (
+    EVERY_TYPE,
     Array,
-    ExplicitMatrix,
     LeakgaugeError,
     PublicColumns,
     Secret,
@@ -19,6 +19,7 @@ from leakgauge.core import (
 )
 from leakgauge.files.tables import about, parse_numbers, read_cells
 from leakgauge.methods.releases.base import Release
+from leakgauge.methods.releases.marginals import Sums
 from leakgauge.methods.releases.query import Query
 
 QUERIES_PER_RECORD = 4
@@ -34,11 +35,17 @@ class SubsetSums(Release):
         None, description="A row for each query and a column for each record, with no header."
     )
 
+    secret_types = EVERY_TYPE
+
     @model_validator(mode="after")
     def _one_source(self) -> "SubsetSums":
         if self.query_file and (self.queries or self.entries != "signs"):
             raise ValueError("`query_file` gives the queries. Remove `queries` and `entries`.")
         return self
+
+    @property
+    def separable(self) -> bool:
+        return True
 
     def units(self, shape: Shape) -> str:
         return "sums"
@@ -57,11 +64,11 @@ class SubsetSums(Release):
     def bind(self, public: PublicColumns, secret_type: Secret, stream: Stream) -> Query:
         if self.query_file:
             queries = _read_queries(self.query_file)
-            return Query(ExplicitMatrix(queries), counts=bool((queries % 1 == 0).all()))
+            return Sums(queries, secret_type, whole=bool((queries % 1 == 0).all()))
         n = len(public.matrix)
         ones = stream.child("queries").generator().random((self._count(n), n)) < 0.5
         queries = np.where(ones, 1.0, -1.0 if self.entries == "signs" else 0.0)
-        return Query(ExplicitMatrix(queries), counts=True)
+        return Sums(queries, secret_type)
 
     def _count(self, n: int) -> int:
         return self.queries or QUERIES_PER_RECORD * n

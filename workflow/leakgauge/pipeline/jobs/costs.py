@@ -1,11 +1,12 @@
 """What a job needs, estimated from the size of its work alone."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from leakgauge.core import Shape, Size
 from leakgauge.methods.attacks import Attack
 from leakgauge.methods.attacks.base import factoring_cost
+from leakgauge.methods.bounds.information import LARGEST_RANK
 from leakgauge.methods.covariance import covariance_cost
 from leakgauge.methods.kernels import Kernel
 from leakgauge.methods.releases import Release
@@ -55,6 +56,7 @@ def spectra_cost(subject: Kernel | Release, shape: Shape) -> Cost:
         subject.check(shape.d)
         memory, seconds = spectrum_cost(subject, shape.n, shape.d)
     else:
+        subject.check_secret(shape.secret_type)
         size = subject.spectrum_size(shape)
         (memory, work), (more_memory, more_work) = _matrix_cost(size, shape), factoring_cost(size)
         memory, seconds = memory + more_memory, (work + more_work) / FLOPS
@@ -64,14 +66,14 @@ def spectra_cost(subject: Kernel | Release, shape: Shape) -> Cost:
 def assessment_cost(sweep: Sweep, size: Size, shape: Shape) -> Cost:
     memory, work = _matrix_cost(size, shape)
     if size.form == "inverse":
-        work *= 5
+        work *= 15 if size.rank <= LARGEST_RANK else 5
     else:
         memory, work = memory + factoring_cost(size)[0], work + factoring_cost(size)[1]
     if sweep.noise.correlated:  # Once more for a model, on the records that it is trained on.
         memory, work = memory + covariance_cost(size)[0], work + 1.4 * covariance_cost(size)[1]
     utility = 0.0 if shape.columns is None else 256.0 * size.entries
     seconds = (len(sweep.releases) * work + sweep.typical_cells * utility) / FLOPS
-    disk = 120 * sweep.typical_cells + 8 * shape.n * len(sweep.releases)
+    disk = 120 * sweep.typical_cells + 16 * shape.n * len(sweep.releases)
     memory += 4000.0 * (size.rows + size.records)
     return Cost(memory, seconds + 2e-3 * sweep.typical_cells, disk, _threads(size.rank))
 
@@ -80,7 +82,11 @@ def trials_cost(sweep: Sweep, attack: Attack, draws: int, size: Size, shape: Sha
     memory, building = _matrix_cost(size, shape)
     if sweep.noise.correlated:
         memory, building = memory + covariance_cost(size)[0], building + covariance_cost(size)[1]
-    width = min(draws, batch_draws(size.rows, size.records))
+    if size.form == "inverse" and sweep.attacker.known_secrets:
+        size = replace(size, form="dense")
+    # The classes of a categorical secret share a matrix, and cost as further draws do.
+    classes = shape.secret_type.width if size.records == shape.n else 1
+    width = classes * min(draws, batch_draws(classes * size.rows, classes * size.records))
     memory += attack.memory(size, width) + 64.0 * width * (size.rows + size.records)
     once, each = attack.work(size)
     trials = sweep.typical_cells * draws
@@ -90,7 +96,7 @@ def trials_cost(sweep: Sweep, attack: Attack, draws: int, size: Size, shape: Sha
         each *= min(1, 2 * len(sweep.releases) / sweep.typical_cells)
     # Scoring, and the exponentials of a nonlinear release, run far below the peak rate.
     each += 400.0 * size.records + (0 if sweep.releases[0].linear else 100.0 * size.entries)
-    work = len(sweep.releases) * (building + once) + trials * each
+    work = len(sweep.releases) * (building + once) + trials * classes * each
     disk = 5 * trials + 60 * sweep.typical_cells
     return Cost(memory, 1e-3 * sweep.typical_cells + work / FLOPS, disk, _threads(size.rank))
 

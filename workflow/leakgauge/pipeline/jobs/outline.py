@@ -2,9 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
+from leakgauge.core import LeakgaugeError
+from leakgauge.methods.attacker import Attacker
 from leakgauge.methods.attacks import Attack
 from leakgauge.methods.attacks.exact import Exact
 from leakgauge.methods.bounds.kernel_paper import norm_bounds
@@ -82,19 +85,20 @@ class Outline:
         noise = plain if experiment.noise is None else experiment.noise
         noises = axes.expand(noise, Noise, (*place, "noise"))
         attacks = axes.expand(experiment.attack, Attack, (*place, "attack"))
+        attackers = axes.expand(experiment.attacker or {}, Attacker, (*place, "attacker"))
         scales = sum(TYPICAL_AUTO_SCALES if _is_auto(draft) else 1 for draft in noises)
-        cells = len(datasets) * len(releases) * scales * len(attacks)
+        cells = len(datasets) * len(releases) * scales * len(attacks) * len(attackers)
         self.budget.spend(cells, experiment.replicates * experiment.draws, place)
         for source in self._sources(datasets, experiment.replicates, place):
             by_release = self._group(releases, source, "release")
             by_noise = self._group(noises, source, "noise")
             chosen = self._distinct(attacks, source)
-            sweeps = len(datasets) * len(by_release) * len(by_noise)
+            sweeps = len(datasets) * len(by_release) * len(by_noise) * len(attackers)
             self.budget.check("jobs", sweeps * (1 + len(chosen)), place)
-            for variants in by_release:
-                for levels in by_noise:
-                    added = self._proving(name, variants[0].part, levels, chosen, source)
-                    yield self._sweep(experiment, source, variants, levels, chosen + added)
+            assumed = self._distinct(attackers, source)
+            for variants, levels, attacker in product(by_release, by_noise, assumed):
+                added = self._proving(name, variants[0].part, levels, chosen, source)
+                yield self._sweep(experiment, source, variants, levels, chosen + added, attacker)
 
     def _proving(
         self,
@@ -122,13 +126,17 @@ class Outline:
         variants: list[Resolved],
         levels: list[Resolved],
         attacks: list[Resolved],
+        attacker: Resolved,
     ) -> dict[str, Any]:
         shape, names, draws = source.shape, self.names, experiment.draws
         law = replace(levels[0], part=Noise.model_validate(levels[0].part.law()))
         releases = tuple(variant.part for variant in variants)
         asked = tuple(level.part.level() for level in levels)
-        sweep = Sweep(releases=releases, noise=law.part, levels=asked)
+        sweep = Sweep(releases=releases, noise=law.part, levels=asked, attacker=attacker.part)
         with blaming(source.place):
+            for part in (releases[0], *(one.part for one in (*levels, *attacks))):
+                part.check_secret(shape.secret_type)
+            _check_assumptions(releases[0], source.dataset, attacker.part)
             size = releases[0].size(shape)
             for level in levels:
                 releases[0].check_noise(level.part)
@@ -144,10 +152,14 @@ class Outline:
             task = self.tasks.add("trials", source, given, cost, label, assessed)
             runs.append({"columns": names.columns("attack", attack), "shards": task.key})
         noise = _without_level(names.columns("noise", law, formulas=True))
+        assumed = {}
+        if experiment.attacker:
+            assumed = names.columns("attacker", attacker)
+            noise |= names.columns("attacker", attacker, formulas=True)
         real = isinstance(source.dataset, RealDataset)
-        shuffled = real and source.dataset.shuffle
+        shuffled, planted = real and source.dataset.shuffle, real and bool(source.dataset.plant)
         return {
-            "columns": source.columns | _without_level(names.columns("noise", law)),
+            "columns": source.columns | _without_level(names.columns("noise", law)) | assumed,
             "tied": source.tied,
             "variants": [
                 self._columns("release", variant, source)
@@ -163,8 +175,8 @@ class Outline:
             "shards": assessed.key,
             "replicates": experiment.replicates,
             "target": experiment.target,
-            "one_table": real and not shuffled,
-            "independent": not real or (shuffled and shape.n >= SHUFFLE_HIDES_FROM),
+            "one_table": real and not (shuffled or planted),
+            "independent": not real or planted or (shuffled and shape.n >= SHUFFLE_HIDES_FROM),
         }
 
     def _sources(
@@ -197,6 +209,19 @@ class Outline:
                 shared.pop(f"{role}_{name}", None)
             groups.setdefault(repr(shared), []).append(one)
         return [sorted(group, key=_batch_order) for group in groups.values()]
+
+
+def _check_assumptions(release: Release, dataset: Dataset, attacker: Attacker) -> None:
+    if attacker.known_rows < 1 and not release.separable:
+        raise LeakgaugeError(
+            f"attacker.known_rows: a `{release.kind}` release cannot be read without every record's"
+            " public columns. Remove `known_rows`, which is for counts, sums and means."
+        )
+    if isinstance(dataset, RealDataset) and dataset.plant and release.from_file:
+        raise LeakgaugeError(
+            "release: a released file was not computed from planted secrets. Remove `plant`, or set"
+            " `simulate: true` on the release."
+        )
 
 
 def _is_auto(noise: Draft) -> bool:

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from leakgauge.core import ColumnShape, Settings, Shape, digest
+from leakgauge.core import ColumnShape, Secret, Settings, Shape, digest
 from leakgauge.methods.datasets import Dataset, RealDataset, SampledDataset
 from leakgauge.pipeline.jobs.cache import CACHE, atomic_file, cache_folder, is_whole
 from leakgauge.pipeline.jobs.costs import Cost, dataset_cost
@@ -128,7 +128,9 @@ class Inspection:
     def save(self) -> None:
         if self.reading is not None and not (CACHE / "shapes" / f"{self.key}.json").exists():
             with atomic_file(cache_folder("shapes") / f"{self.key}.json", private=True) as file:
-                file.write(json.dumps(asdict(self)).encode())
+                saved = asdict(self)
+                saved["shape"]["secret_type"] = self.shape.secret_type.stored()
+                file.write(json.dumps(saved).encode())
 
 
 def inspect(dataset: Dataset, names: Names) -> Inspection:
@@ -146,7 +148,8 @@ def inspect(dataset: Dataset, names: Names) -> Inspection:
         data, reading = dataset.read()
         return Inspection(key, data.shape(), reading.settings())
     columns = tuple(ColumnShape(**column) for column in saved["shape"].pop("columns"))
-    return Inspection(key, Shape(**saved["shape"], columns=columns), saved["reading"])
+    typed = {"columns": columns, "secret_type": Secret.restore(saved["shape"]["secret_type"])}
+    return Inspection(key, Shape(**saved["shape"] | typed), saved["reading"])
 
 
 @dataclass(frozen=True)
@@ -218,7 +221,8 @@ class Tasks:
                 continue
             own = [*value.releases, value.noise] if isinstance(value, Sweep) else [value]
             settings[role] = value.settings()
-            identity[role] = [*map(self._names.identity, own), settings[role].get("levels")]
+            rest = [settings[role].get(key) for key in ("levels", "attacker")]
+            identity[role] = [*map(self._names.identity, own), *rest]
             parts += own
         needs, modules = [source.task, *others], modules_of(*parts)
         key = digest(stage, code_hash(stage, modules), identity, [t.key for t in needs])

@@ -69,6 +69,7 @@ class TrialsExperiment(Experiment):
     release: Any
     noise: Any = None
     attack: Any = ["least_squares", "posterior"]
+    attacker: Any = None
     draws: int = Field(100, ge=1, description="Noise draws on each replicate.")
     target: float = Field(0.95, gt=0, le=1, description="The accuracy whose threshold is reported.")
 

@@ -49,7 +49,9 @@ def blaming(place: Place) -> Iterator[None]:
     try:
         yield
     except LeakgaugeError as error:
-        keyed = re.fullmatch(r"(?s)((?:release|noise|kernel)(?:\.[^:]*)?): (.*)", str(error))
+        keyed = re.fullmatch(
+            r"(?s)((?:release|noise|kernel|attack|attacker)(?:\.[^:]*)?): (.*)", str(error)
+        )
         keys, problem = (keyed[1].split("."), keyed[2]) if keyed else ((), error)
         raise refuse((*place, *keys), problem) from None
     except OverflowError:

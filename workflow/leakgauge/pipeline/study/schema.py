@@ -6,6 +6,7 @@ from typing import Any
 from pydantic.fields import FieldInfo
 
 from leakgauge.core import Part, Settings
+from leakgauge.methods.attacker import Attacker
 from leakgauge.methods.attacks import Attack
 from leakgauge.methods.datasets import Dataset
 from leakgauge.methods.kernels import Kernel
@@ -46,6 +47,9 @@ def _field(model: type[Settings], name: str, grid: bool) -> Schema:
     kind = field_types(model)[name]
     if name in FAMILIES and (kind.form == "part" or issubclass(model, Experiment)):
         return {"$ref": f"#/$defs/{name}"}
+    if name == "attacker":
+        one = _settings(Attacker, grid=True)
+        return {"anyOf": [one, {"type": "array", "minItems": 1, "items": one}]}
     if kind.form == "part":
         return _settings(kind.inner, grid)
     if kind.form == "list" and kind.inner:

@@ -16,10 +16,11 @@ from leakgauge.pipeline.tables.curves import STATUS_NAMES, Curve
 from leakgauge.pipeline.tables.exponents import Point, exponent_rows
 from leakgauge.pipeline.tables.intervals import half_width, mean_of_known
 from leakgauge.pipeline.tables.writing import Block, Row, TableSet, make_schema
+from leakgauge.pipeline.trials.replicates import unpack_type
 
 GROWING_NORMS = ("spectral_norm", "off_diagonal_norm", "least_singular_value", "max_row_norm")
-PER_REPLICATE = ("unit_mu",)
-ONCE = ("rows", "record_mu", "record_cell", "prevalence")
+PER_VARIANT = ("unit_mu", "spectrum", "entropy")
+ONCE = ("rows", "record_mu", "record_cell", "secret_type", "prior_values")
 
 
 class TableBuilder:
@@ -57,7 +58,7 @@ class TableBuilder:
         once = {name: array for name, array in shards[0].items() if name in ONCE}
         joined = {n: np.concatenate([s[n] for s in shards]) for n in shards[0] if n not in ONCE}
         keep = joined["replicate"] < replicates
-        return once | {n: v if n in PER_REPLICATE else v[keep] for n, v in joined.items()}
+        return once | {n: v if n in PER_VARIANT else v[keep] for n, v in joined.items()}
 
     def _spectra(self) -> Iterator[Block]:
         for cell in self._outline["spectra"]:
@@ -75,7 +76,7 @@ class TableBuilder:
         for sweep in self._outline["trials"]:
             count, variants = sweep["replicates"], sweep["variants"]
             assessed = self._load(sweep["shards"], count)
-            unit_mu = assessed.pop("unit_mu").reshape(-1, len(variants), sweep["columns"]["n"])
+            limits = [assessed.pop(name) for name in PER_VARIANT]
             scored = [(a["columns"], self._load(a["shards"], count)) for a in sweep["attacks"]]
             for variant, columns in enumerate(variants):
                 chosen = np.flatnonzero(assessed["variant"] == variant).reshape(count, -1).T
@@ -83,8 +84,9 @@ class TableBuilder:
                     sweep,
                     sweep["columns"] | columns,
                     _arranged(assessed, chosen),
-                    unit_mu[:count, variant],
-                    float(assessed["prevalence"]),
+                    unpack_type(assessed["secret_type"]),
+                    assessed.get("prior_values"),
+                    *(rows[variant :: len(variants)][:count] for rows in limits),
                 )
                 summaries = []
                 for attack, arrays in scored:

@@ -1,22 +1,35 @@
 """One release on one dataset, under one noise law: its cells at every scale, and their summary."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from leakgauge.core import Array, Status
+from leakgauge.core import Array, Categorical, Secret, Status
 from leakgauge.methods.bounds.ceiling import ceiling_threshold
+from leakgauge.methods.bounds.information import Information, information_threshold
 from leakgauge.pipeline.tables.intervals import crossing, half_width, mean_of_known
 from leakgauge.pipeline.tables.writing import GROUP_ROWS, Block, Row
 
 STATUS_NAMES = np.array([status.name.lower() for status in Status])
 ASSESSED = (
-    *("majority", "imputation", "ceiling", "delta", "hamming_bound"),
-    *("release_rms", "model_accuracy", "count_error"),
+    *(
+        "majority",
+        "imputation",
+        "ceiling",
+        "information_ceiling",
+        "scored",
+        "delta",
+        "hamming_bound",
+    ),
+    *("release_rms", "model_accuracy", "count_error", "optimality_gap"),
 )
-SCORED = ("balanced_accuracy", "auc", "tpr_at_1pct_fpr", "exposed", "exposed_positive")
+SCORED = (
+    *("balanced_accuracy", "auc", "tpr_at_1pct_fpr", "tpr_at_0_1pct_fpr"),
+    *("exposed", "exposed_positive", "certain"),
+)
 
 
 @dataclass(frozen=True)
@@ -26,8 +39,17 @@ class Curve:
     sweep: Mapping[str, Any]
     columns: Row
     assessed: Mapping[str, Array]
+    secret_type: Secret
+    prior_values: Array | None
     unit_mu: Array
-    prevalence: float
+    """Replicates × scored records. It and `spectrum` are NaN where their ceiling does not apply."""
+    spectrum: Array
+    entropy: Array
+
+    @property
+    def records(self) -> int:
+        """How many are scored."""
+        return self.unit_mu.shape[1]
 
     def cells(self, attack: Row) -> list[Row]:
         levels = self.assessed["level"][:, 0].tolist()
@@ -50,7 +72,7 @@ class Curve:
                 "draw": draw,
                 "hamming": wrong,
                 "hamming_bound": self._bound(attack)[cell, replicate],
-                "accuracy": 1 - wrong / self.columns["n"],
+                "accuracy": 1 - wrong / self.records,
                 "status": STATUS_NAMES[status[span]],
             }
             yield cells[cell[0] : cell[-1] + 1], cell - cell[0], own
@@ -59,7 +81,7 @@ class Curve:
         status, target = scored["status"], self.sweep["target"]
         cells, replicates, draws = status.shape
         good = status == Status.OK
-        accuracy = np.where(good, 1 - scored["hamming"] / self.columns["n"], np.nan)
+        accuracy = np.where(good, 1 - scored["hamming"] / self.records, np.nan)
         # Records share their noise and draws share their dataset, so neither is a unit otherwise.
         units = accuracy[:, 0] if replicates == 1 else mean_of_known(accuracy)
         mean, margin = mean_of_known(units), half_width(units)
@@ -69,7 +91,8 @@ class Curve:
         confident = mean_of_known(scored["confident"])
         columns = {name: _shared_value(self.assessed[name]) for name in ASSESSED}
         columns |= {name: mean_of_known(scored[name]) for name in SCORED}
-        has_ceiling = ~np.isnan(columns["ceiling"])
+        for name in ("ceiling", "information_ceiling"):
+            columns[f"{name}_holds"] = ~np.isnan(columns[name]) & self.sweep["independent"]
         return columns | {
             "trials": np.full(cells, replicates * draws),
             "failed": (~good).sum(axis=(1, 2)),
@@ -79,7 +102,8 @@ class Curve:
             "target": np.full(cells, target, dtype=float),
             "success_rate": mean_of_known(succeeded),
             "exposed_precision": columns["exposed"] / np.where(confident > 0, confident, np.nan),
-            "ceiling_holds": has_ceiling & self.sweep["independent"],
+            "rms_error": np.sqrt(mean_of_known(scored["squared_error"])),
+            "class_accuracy": self._by_class(scored["class_accuracy"]),
             # A guarantee is only as good as its worst replicate.
             "epsilon": self.assessed["epsilon"].max(axis=1),
             "hamming_bound": _shared_value(self._bound(attack)),
@@ -98,9 +122,7 @@ class Curve:
         scales = _shared_value(self.assessed["scale"])
         order = np.argsort(scales, kind="stable")
         baseline = np.fmax(first["majority"], first["imputation"]).max()
-        limit = None
-        if not np.isnan(self.unit_mu).any():
-            limit = ceiling_threshold(self.unit_mu, self.prevalence, target)
+        limits = self._limits(target)
         rows = []
         for attack, curve in (*summaries, ({"attack": "best"}, best)):
             middle, low, high = (crossing(scales[order], curve[e][order], target) for e in ends)
@@ -116,12 +138,32 @@ class Curve:
                     "threshold_high": max(high.between or [high.scale])
                     if high.status == "ok"
                     else None,
-                    "ceiling_threshold": limit,
+                    **limits,
                     "release_rms": float(first["release_rms"][0]),
                     "status": "attack_failed" if curve["failed"].any() else status,
                 }
             )
         return rows
+
+    def _limits(self, target: float) -> Row:
+        """The scale at which each ceiling falls to the target."""
+        limits: Row = {}
+        if not np.isnan(self.unit_mu).any():
+            prior = self.secret_type, target, self.prior_values
+            limits["ceiling_threshold"] = ceiling_threshold(self.unit_mu, *prior)
+        if not np.isnan(self.spectrum).any():
+            pairs = zip(self.spectrum, self.entropy, strict=True)
+            each = [Information(self.records, *pair) for pair in pairs]
+            limits["information_threshold"] = information_threshold(each, self.secret_type, target)
+        return limits
+
+    def _by_class(self, accuracy: Array) -> Array:
+        """For each cell, a JSON object with the accuracy on each class that some record has."""
+        if not isinstance(self.secret_type, Categorical):
+            return np.full(len(accuracy), None)
+        names, means = self.secret_type.classes, mean_of_known(accuracy.swapaxes(1, 2)).round(6)
+        cells = ({n: a for n, a in zip(names, row, strict=True) if a >= 0} for row in means)
+        return np.array([json.dumps(cell, ensure_ascii=False) for cell in cells])
 
     def _bound(self, attack: Row) -> Array:
         """Lemma 4.1 is about least squares, which LP decoding equals for kernel ridge."""

@@ -5,7 +5,7 @@ from leakgauge.methods.bounds.kernel_paper import BOUND_COLUMNS
 LEADING = {"experiment": str, "n": int, "d": int} | dict.fromkeys(
     ("dataset", "kernel", "release", "noise", "attack"), str
 )
-PART_ORDER = ("dataset", "kernel", "release", "noise", "attack", "series")
+PART_ORDER = ("dataset", "kernel", "release", "noise", "attack", "attacker", "series")
 
 
 def _floats(names: str) -> dict[str, type]:
@@ -29,15 +29,21 @@ TRIALS = {
 SUMMARY = {
     "trials": int,
     "failed": int,
+    "scored": int,
     **_floats("accuracy accuracy_low accuracy_high target success_rate"),
-    **_floats("balanced_accuracy auc tpr_at_1pct_fpr exposed exposed_positive exposed_precision"),
+    **_floats("balanced_accuracy auc tpr_at_1pct_fpr tpr_at_0_1pct_fpr rms_error"),
+    "class_accuracy": str,
+    **_floats("exposed exposed_positive exposed_precision certain"),
     **_floats("majority imputation ceiling"),
     "ceiling_holds": bool,
-    **_floats("epsilon delta hamming_bound release_rms model_accuracy count_error"),
+    "information_ceiling": float,
+    "information_ceiling_holds": bool,
+    **_floats("epsilon delta hamming_bound release_rms model_accuracy count_error optimality_gap"),
     "status": str,
 }
 THRESHOLDS = {
-    **_floats("target threshold threshold_low threshold_high ceiling_threshold release_rms"),
+    **_floats("target threshold threshold_low threshold_high ceiling_threshold"),
+    **_floats("information_threshold release_rms"),
     "status": str,
 }
 EXPONENTS = {

@@ -5,26 +5,32 @@ from dataclasses import replace
 
 import numpy as np
 
-from leakgauge.core import Array, Status, prevalence_of
+from leakgauge.core import Array, Binary, Data, Status, stack_matrices
 from leakgauge.methods.bounds.ceiling import ceiling
+from leakgauge.methods.bounds.information import Information, count_entropy, signal_spectrum
 from leakgauge.methods.bounds.kernel_paper import hamming_bound
 from leakgauge.methods.bounds.privacy import Guarantee, largest_delta
 from leakgauge.methods.datasets import Dataset, RealDataset
 from leakgauge.methods.noise import DEFAULT_DELTA, Noise
 from leakgauge.methods.releases import Channel, Mechanism, Release
-from leakgauge.pipeline.trials.replicates import Replicate
+from leakgauge.methods.releases.marginals import Sums
+from leakgauge.pipeline.trials.replicates import Replicate, pack_type
 from leakgauge.pipeline.trials.sweep import Sweep, lattice
 
 MEASURES = (
     "majority",
     "imputation",
     "ceiling",
+    "information_ceiling",
+    "scored",
     "epsilon",
     "delta",
     "release_rms",
     "model_accuracy",
     "count_error",
+    "optimality_gap",
 )
+VECTORS = ("unit_mu", "spectrum", "entropy", "record_mu", "record_cell")
 Row = dict[str, float]
 
 
@@ -36,10 +42,12 @@ class Assessor:
 
     def __init__(self, sweep: Sweep, dataset: Dataset, first: Mapping[str, Array] | None) -> None:
         self._sweep = sweep
-        self._real_secret = isinstance(dataset, RealDataset) and not dataset.shuffle
+        self._real_secret = isinstance(dataset, RealDataset) and not (
+            dataset.shuffle or dataset.plant
+        )
         self._delta = getattr(sweep.noise, "delta", DEFAULT_DELTA)
         self._auto: dict[int, list[float]] = {}
-        self._vectors: dict[str, list[Array]] = {"unit_mu": [], "record_mu": [], "record_cell": []}
+        self._vectors: dict[str, list[Array]] = {name: [] for name in VECTORS}
         if first is not None:
             level = sweep.levels.index(("scale", "auto"))
             auto = (first["replicate"] == 0) & (first["level"] == level)
@@ -49,7 +57,9 @@ class Assessor:
     def assess(self, replicates: Iterable[Replicate]) -> dict[str, Array]:
         rows, table = [], {}
         for replicate in replicates:
-            table["prevalence"] = np.array(prevalence_of(replicate.data.secret_type))
+            table["secret_type"] = pack_type(replicate.data.secret_type)
+            if replicate.prior_values is not None:
+                table["prior_values"] = replicate.prior_values
             if replicate.data.rows is not None:
                 table["rows"] = replicate.data.rows
             for variant, release in enumerate(self._sweep.releases):
@@ -72,11 +82,15 @@ class Assessor:
         )
         sound = all(channel.query.matrix.well_conditioned for channel in mechanism.channels)
         guarantee = mechanism.guarantee() if sound else None
-        unit_mu = guarantee.mu if guarantee and guarantee.gaussian else None
-        self._vectors["unit_mu"].append(np.full(n, np.nan) if unit_mu is None else unit_mu)
+        scored = self._sweep.attacker.view(data, replicate.stream).scored
+        unit_mu, information = limits(mechanism, data, scored) if sound else (None, Information(n))
+        self._keep(unit_mu, information, int(scored.sum()), data.secret_type.width)
+        gaps = [one.query.gap for one in mechanism.channels if one.query.gap is not None]
         shared = {
             "replicate": replicate.number,
             "variant": variant,
+            "scored": scored.sum(),
+            "optimality_gap": max(gaps, default=np.nan),
             "majority": data.secret_type.majority,
             "imputation": replicate.imputation,
             "release_rms": release_rms(mechanism, replicate),
@@ -97,10 +111,26 @@ class Assessor:
             for scale in scales:
                 row = shared | {"level": level, "scale": scale}
                 if sound:
-                    row["hamming_bound"] = _hamming_bound(mechanism, scale)
+                    if scored.all() and isinstance(data.secret_type, Binary):
+                        row["hamming_bound"] = _hamming_bound(mechanism, scale)
+                    row["information_ceiling"] = information.ceiling(scale, data.secret_type)
                     row["count_error"] = count_error(mechanism, replicate, scale)
-                rows.append(row | self._privacy(guarantee, scale, prevalence_of(data.secret_type)))
+                if unit_mu is not None:
+                    mu = unit_mu / max(scale, 1e-150)
+                    row["ceiling"] = ceiling(mu, data.secret_type, replicate.prior_values)
+                rows.append(row | self._privacy(guarantee, scale))
         return rows
+
+    def _keep(
+        self, unit_mu: Array | None, information: Information, count: int, width: int
+    ) -> None:
+        """What the ceilings' thresholds need, in arrays of one length. NaN stands for None."""
+        spectrum = np.full(count * width, np.nan)
+        if information.spectrum is not None:
+            spectrum = np.pad(information.spectrum, (0, len(spectrum) - len(information.spectrum)))
+        self._vectors["unit_mu"].append(np.full(count, np.nan) if unit_mu is None else unit_mu)
+        self._vectors["spectrum"].append(spectrum)
+        self._vectors["entropy"].append(np.array(information.entropy))
 
     def _auto_scales(self, variant: int, mechanism: Mechanism, sound: bool) -> list[float]:
         if variant not in self._auto:
@@ -109,16 +139,36 @@ class Assessor:
             self._auto[variant] = lattice(low, high, 0.5 if flips else np.inf)
         return self._auto[variant]
 
-    def _privacy(self, guarantee: Guarantee | None, scale: float, prevalence: float) -> Row:
+    def _privacy(self, guarantee: Guarantee | None, scale: float) -> Row:
         if guarantee is None:
             return {}
         row = {}
-        if guarantee.gaussian and guarantee.mu is not None:
-            row["ceiling"] = ceiling(guarantee.mu / max(scale, 1e-150), prevalence)
         if scale > 0 and (guarantee.mu is None or self._delta <= largest_delta(len(guarantee.mu))):
             row["epsilon"] = guarantee.epsilon(scale, self._delta)
             row["delta"] = 0.0 if guarantee.mu is None else self._delta
         return row
+
+
+def limits(mechanism: Mechanism, data: Data, scored: Array) -> tuple[Array | None, Information]:
+    """What the two ceilings rest on, for the `scored` records.
+
+    The first is each one's μ at scale 1, which needs Gaussian noise on a linear statistic.
+    """
+    secret_type, channels = data.secret_type, mechanism.channels
+    unit = Mechanism([replace(one, secret_type=secret_type.unit()) for one in channels]).guarantee()
+    unit_mu, information = None, Information(int(scored.sum()))
+    if unit and unit.gaussian and unit.mu is not None:
+        unit_mu, (matrix, sd) = unit.mu[scored], mechanism.whitened()
+        if (spectrum := signal_spectrum(matrix, secret_type, scored)) is not None:
+            information = replace(information, spectrum=spectrum / sd**2)
+    # Noise that is added to counts, and suppression, can only lose what the exact ones tell.
+    if all(
+        np.all(c.query.counts) and not (c.noise.on_secret or c.noise.correlated) for c in channels
+    ):
+        first, *others = (one.query.matrix for one in channels)
+        matrix = stack_matrices(first, *others) if others else first
+        information = replace(information, entropy=count_entropy(matrix, secret_type, scored))
+    return unit_mu, information
 
 
 def _hamming_bound(mechanism: Mechanism, scale: float) -> float:
@@ -149,9 +199,13 @@ def release_rms(mechanism: Mechanism, replicate: Replicate) -> float:
 
 
 def count_error(mechanism: Mechanism, replicate: Replicate, scale: float) -> float:
-    """The root mean square error of the counts that are published."""
+    """The root mean square error of the counts, sums and means that are published."""
     secret, errors = replicate.data.secret, []
-    counted = [replace(one, name="") for one in mechanism.channels if one.query.counts]
+    counted = [
+        replace(one, name="")
+        for one in mechanism.channels
+        if one.query.counts or isinstance(one.query, Sums)
+    ]
     rows = sum(part.query.matrix.shape[0] for part in counted)
     for part in counted:
         # Errors from noise on the secret are shared between counts, so they need more draws.
@@ -173,14 +227,17 @@ def model_accuracy(
     for model, own_noise, factor in release.models(noise):
         query = model.bind(public.take(train), secret_type, replicate.stream)
         noisy = Channel(query, own_noise, secret_type, factor)
-        count = REFITTED_DRAWS if own_noise.on_secret and not query.linear else DRAWS
+        refitted = (own_noise.on_secret or own_noise.correlated) and not query.linear
+        count = REFITTED_DRAWS if refitted else DRAWS
         draws = noisy.draw(replicate.stream.child("utility"), count if own_noise.random else 1)
         row = []
         for scale in scales:
             output = noisy.publish(fitted, draws, scale)
-            guesses = query.predict(output.values[:, output.statuses == Status.OK], others)
-            known = guesses is not None and guesses.size and np.isfinite(scale)
-            row.append(float(np.mean(guesses == secret[test, None])) if known else np.nan)
+            scores = noisy.query.predict(output.values[:, output.statuses == Status.OK], others)
+            if scores is None or not scores.size or not np.isfinite(scale):
+                row.append(np.nan)
+            else:
+                row.append(secret_type.right(secret_type.decode(scores), secret[test, None]).mean())
         accuracies.append(row)
     return np.mean(accuracies, axis=0).tolist() if accuracies else [np.nan] * len(scales)
 

@@ -1,11 +1,13 @@
 """Publish with noise, attack, and score. The secret goes to the first step and the last only."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from leakgauge.core import Array, Data, Estimate, Knowledge, Output, Status, Stream
-from leakgauge.core.scoring import MEASURES, Scorer
+from leakgauge.core import Array, Continuous, Data, Estimate, Output, Status, Stream
+from leakgauge.core.scoring import MEASURES
+from leakgauge.methods.attacker import Attacker, View
 from leakgauge.methods.attacks import Attack
 from leakgauge.methods.releases import Mechanism
 from leakgauge.pipeline.trials.replicates import Replicate
@@ -26,78 +28,122 @@ def run_trials(
         for variant, release in enumerate(sweep.releases):
             own = (cells["replicate"] == replicate.number) & (cells["variant"] == variant)
             mechanism = release.mechanism(data.public, data.secret_type, sweep.noise, stream)
-            result = attack_scales(mechanism, attack, data, stream, cells["scale"][own], draws)
+            scales = cells["scale"][own]
+            result = attack_scales(mechanism, attack, data, stream, scales, draws, sweep.attacker)
             results.append(result | {"replicate": cells["replicate"][own]})
             del mechanism  # Two matrices may not fit in memory.
     return {name: np.concatenate([result[name] for result in results]) for name in results[0]}
 
 
 def attack_scales(
-    mechanism: Mechanism, attack: Attack, data: Data, stream: Stream, scales: Array, draws: int
-) -> dict[str, Array]:
-    """`hamming` and `status` as scales × draws, and each measure's mean over the good draws."""
-    draws = draws if mechanism.random else 1
-    scorer = data.secret_type.scorer(data.secret)
-    hamming = np.zeros((len(scales), draws), dtype=np.int32)
-    status = np.zeros((len(scales), draws), dtype=np.int8)
-    totals = {name: np.full(len(scales), np.nan) for name in MEASURES}
-    rows = sum(channel.query.matrix.shape[0] for channel in mechanism.channels)
-    width = batch_draws(rows, len(data.secret))
-    for first in range(0, draws, width):
-        span = slice(first, min(first + width, draws))
-        batch = stream.child("noise", first), span.stop - first
-        outcomes = _outcomes(mechanism, attack, data, scorer, scales, *batch)
-        for place, (scores, outcome) in enumerate(outcomes):
-            good = outcome == Status.OK
-            scores = scores if good.all() else scores[good]
-            measures = scorer.score(scores, scores if attack.gives_probabilities else None)
-            status[place, span] = outcome
-            hamming[place, span][good] = measures.pop("hamming")
-            for name, values in measures.items():
-                totals[name][place] = values.sum() + (totals[name][place] if first else 0)
-    counts = (status == Status.OK).sum(axis=1)
-    means = {name: total / np.where(counts, counts, np.nan) for name, total in totals.items()}
-    return {"hamming": hamming, "status": status, **means}
-
-
-def _outcomes(
     mechanism: Mechanism,
     attack: Attack,
     data: Data,
-    scorer: Scorer,
-    scales: Array,
     stream: Stream,
-    count: int,
-) -> Iterator[tuple[Array, Array]]:
-    """Arranged scores and statuses at each scale, all from the same draws."""
+    scales: Array,
+    draws: int,
+    attacker: Attacker | None = None,
+) -> dict[str, Array]:
+    """`hamming` and `status` as scales × draws, and each measure's mean over the good draws."""
+    draws, classes = draws if mechanism.random else 1, data.secret_type.width
+    trials = _Trials(mechanism, attack, (attacker or Attacker()).view(data, stream))
+    hamming = np.zeros((len(scales), draws), dtype=np.int32)
+    status = np.zeros((len(scales), draws), dtype=np.int8)
+    totals = {name: np.zeros(len(scales)) for name in (*MEASURES, "certain")}
+    totals["class_accuracy"] = np.zeros((len(scales), classes))
+    measured = set()
+    rows = sum(channel.query.matrix.shape[0] for channel in mechanism.channels)
+    width = batch_draws(rows, classes * len(data.secret))
+    for first in range(0, draws, width):
+        span = slice(first, min(first + width, draws))
+        outcomes = trials.outcomes(scales, stream.child("noise", first), span.stop - first)
+        for place, outcome in enumerate(outcomes):
+            measures = trials.score(outcome)
+            status[place, span] = outcome.status
+            hamming[place, span][outcome.status == Status.OK] = measures.pop("hamming")
+            measured |= measures.keys()
+            for name, values in measures.items():
+                totals[name][place] += values.sum(axis=0)
+    counts = (status == Status.OK).sum(axis=1)
+    means = {
+        name: (total.T / np.where(counts * (name in measured), counts, np.nan)).T
+        for name, total in totals.items()
+    }
+    return {"hamming": hamming, "status": status, **means}
 
-    def outcome(draws: list[Array], scale: float) -> tuple[Array, Array]:
-        outputs = mechanism.publish(data.secret, draws, scale)
-        estimate = _attack(mechanism, attack, Knowledge.of(data), outputs, scale)
-        return scorer.arrange(estimate.scores), estimate.status
 
-    draws = mechanism.draw(stream, count)
-    if attack.affine and mechanism.affine and len(scales) > 2 and scales.max() > 0:
+@dataclass(frozen=True)
+class _Outcome:
+    """An attack's answer on the scored records, with a row for each trial."""
+
+    scores: Array
+    status: Array
+    chances: Array | None
+    certain: Array | None
+
+
+class _Trials:
+    """One attacker's attempts on one table's release."""
+
+    def __init__(self, mechanism: Mechanism, attack: Attack, view: View) -> None:
+        self._mechanism, self._attack, self._view = mechanism, attack, view
+        self._secret, self._type = view.data.secret, view.data.secret_type
+        self._scorer = self._type.scorer(self._secret[view.scored])
+        scored = self._type.entries(view.scored[view.attacked])
+        self._entries = slice(None) if scored.all() else scored
+
+    def outcomes(self, scales: Array, stream: Stream, count: int) -> Iterator[_Outcome]:
+        """One for each scale, all from the same draws."""
+        mechanism, draws = self._mechanism, self._mechanism.draw(stream, count)
+        # Unknown records add noise that does not grow with the scale, and so change the weights.
+        affine = self._attack.affine and mechanism.affine and self._view.complete
+        if not (affine and len(scales) > 2 and scales.max() > 0):
+            return (self._outcome(draws, scale) for scale in scales)
         # The scores lie on a line through those of the exact release and of the noisiest.
-        exact, exact_status = outcome(mechanism.draw(stream, 1), 0.0)
-        noisiest, status = outcome(draws, scales.max())
-        slope = (noisiest - exact) / scales.max()
-        return ((exact + scale * slope, np.maximum(status, exact_status)) for scale in scales)
-    return (outcome(draws, scale) for scale in scales)
+        exact = self._outcome(mechanism.draw(stream, 1), 0.0)
+        noisiest = self._outcome(draws, scales.max())
+        slope = (noisiest.scores - exact.scores) / scales.max()
+        shared = replace(noisiest, status=np.maximum(noisiest.status, exact.status))
+        return (replace(shared, scores=exact.scores + scale * slope) for scale in scales)
 
+    def score(self, outcome: _Outcome) -> dict[str, Array]:
+        """The measures of each trial that ended well."""
+        ended = outcome.status == Status.OK
+        good = slice(None) if ended.all() else ended
+        chances = None if outcome.chances is None else outcome.chances[good]
+        measures = self._scorer.score(outcome.scores[good], chances)
+        return measures | ({} if outcome.certain is None else {"certain": outcome.certain[good]})
 
-def _attack(
-    mechanism: Mechanism, attack: Attack, knowledge: Knowledge, outputs: list[Output], scale: float
-) -> Estimate:
-    """The attacker's side, which has its knowledge and the outputs."""
-    status = np.max([output.statuses for output in outputs], axis=0)
-    scores = np.zeros((len(knowledge.public), len(status)))
-    published = np.flatnonzero(status == Status.OK)
-    if published.size:
-        for columns in published[:, None] if mechanism.per_draw else [published]:
+    def _outcome(self, draws: list[Array], scale: float) -> _Outcome:
+        found = self._estimate(self._mechanism.publish(self._secret, draws, scale), scale)
+        scores = self._scorer.arrange(found.scores[self._entries])
+        chances, certain = scores if self._attack.gives_probabilities else None, None
+        if found.confidence is not None:
+            chances = self._scorer.arrange(found.confidence[self._entries])
+        elif isinstance(self._type, Continuous):
+            chances = None
+        if found.proven is not None:
+            certain = self._type.certain(*(end[self._entries] for end in found.proven)).sum(axis=0)
+        return _Outcome(scores, found.status, chances, certain)
+
+    def _estimate(self, outputs: list[Output], scale: float) -> Estimate:
+        """The attacker's side, which has its knowledge and the outputs."""
+        mechanism, knowledge = self._mechanism, self._view.knowledge
+        status = np.max([output.statuses for output in outputs], axis=0)
+        shape = self._type.width * len(knowledge.public), len(status)
+        scores, confidence, proven = np.zeros(shape), None, None
+        published = np.flatnonzero(status == Status.OK)
+        singly = mechanism.per_draw or not published.size
+        for columns in published[:, None] if singly else [published]:
             evidence = mechanism.read([output.trials(columns) for output in outputs], scale)
-            estimate = attack.estimate(evidence, knowledge)
+            estimate = self._attack.estimate(self._view.narrow(evidence), knowledge)
             finite = np.isfinite(estimate.scores).all(axis=0)
             scores[:, columns] = np.where(finite, estimate.scores, 0)
             status[columns] = np.where(finite, estimate.status, Status.NOT_CONVERGED)
-    return Estimate(scores, status)
+            if estimate.confidence is not None:
+                confidence = np.zeros(shape) if confidence is None else confidence
+                confidence[:, columns] = estimate.confidence
+            if estimate.proven is not None:
+                proven = proven or (np.full(shape, -np.inf), np.full(shape, np.inf))
+                proven[0][:, columns], proven[1][:, columns] = estimate.proven
+        return Estimate(scores, status, proven, confidence)

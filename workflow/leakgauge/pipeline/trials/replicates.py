@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from leakgauge.core import Array, Binary, Column, Data, PublicColumns, Stream, prevalence_of
+from leakgauge.core import Array, Binary, Column, Continuous, Data, PublicColumns, Secret, Stream
 from leakgauge.methods.datasets import Dataset, RealDataset, SampledDataset
 
 FOLDS = 5
@@ -18,7 +18,9 @@ class Replicate:
     data: Data
     stream: Stream
     imputation: float
-    """NaN for a sampled secret, which is independent of the public columns by construction."""
+    """NaN for a sampled or planted secret, which is independent of the public columns."""
+    prior_values: Array | None = None
+    """The values that a real continuous secret takes, in order, from which a control draws."""
 
 
 def replicate_stream(seed: int, dataset: Dataset, n: int, number: int) -> Stream:
@@ -41,12 +43,17 @@ def draw_replicates(seed: int, dataset: Dataset, numbers: range) -> dict[str, Ar
         streams = [replicate_stream(seed, dataset, len(first.secret), k) for k in numbers]
         drawn = [dataset.replicate(first, stream) for stream in streams]
         distinct = drawn if dataset.shuffle else [first]
-        imputation = [impute(data, Stream.of(seed, "folds")) for data in distinct]
+        folds = Stream.of(seed, "folds")
+        imputation = [np.nan if dataset.plant else impute(data, folds) for data in distinct]
         arrays = _table_arrays(first)
+        if dataset.plant:
+            arrays["planted"] = np.array([data.planted for data in drawn])
+        if isinstance(first.secret_type, Continuous):
+            arrays["prior_values"] = np.sort(first.secret)
     return arrays | {
         "replicate": np.array(numbers),
         "secret": np.array([data.secret for data in drawn]),
-        "prevalence": np.array(prevalence_of(first.secret_type)),
+        "secret_type": pack_type(first.secret_type),
         "imputation": np.resize(imputation, len(drawn)),
     }
 
@@ -55,7 +62,7 @@ def unpack_replicates(
     seed: int, dataset: Dataset, block: Mapping[str, Array], numbers: range
 ) -> Iterator[Replicate]:
     """The replicates of a stored block that lie in `numbers`."""
-    secret_type, table = Binary(float(block["prevalence"])), None
+    secret_type, table = unpack_type(block["secret_type"]), None
     if "columns" in block:
         described = zip(json.loads(str(block["columns"])), block["values"], strict=True)
         columns = tuple(Column(c[0], values, c[1] and tuple(c[1])) for c, values in described)
@@ -63,26 +70,42 @@ def unpack_replicates(
     for place, number in enumerate(block["replicate"].tolist()):
         if number in numbers:
             public = table or PublicColumns(block["matrix"][place].astype(float))
-            data = Data(public, secret_type, block["secret"][place], block.get("rows"))
+            planted = block["planted"][place] if "planted" in block else None
+            data = Data(public, secret_type, block["secret"][place], block.get("rows"), planted)
             stream = replicate_stream(seed, dataset, len(data.secret), number)
-            yield Replicate(number, data, stream, float(block["imputation"][place]))
+            imputation = float(block["imputation"][place])
+            yield Replicate(number, data, stream, imputation, block.get("prior_values"))
+
+
+def pack_type(secret_type: Secret) -> Array:
+    return np.array(json.dumps(secret_type.stored()))
+
+
+def unpack_type(packed: Array) -> Secret:
+    return Secret.restore(json.loads(str(packed)))
 
 
 def impute(data: Data, stream: Stream) -> float:
-    """The cross-validated accuracy of logistic regression on the public columns alone."""
-    from sklearn.linear_model import LogisticRegression
-    from sklearn.model_selection import StratifiedKFold, cross_val_predict
+    """The cross-validated accuracy of logistic or ridge regression on the public columns alone."""
+    from sklearn.linear_model import LogisticRegression, Ridge
+    from sklearn.model_selection import KFold, StratifiedKFold, cross_val_predict
     from sklearn.preprocessing import StandardScaler
 
-    secret, points = data.secret, data.public.matrix
-    folds = int(min(FOLDS, secret.sum(), (~secret).sum()))
+    secret, points, secret_type = data.secret, data.public.matrix, data.secret_type
+    folds, splitter = min(FOLDS, len(secret)), KFold  # A rare class could not fill every fold.
+    if isinstance(secret_type, Binary):
+        folds, splitter = int(min(FOLDS, secret.sum(), (~secret).sum())), StratifiedKFold
     if folds < 2:
         return np.nan
     if np.abs(points).max() > np.sqrt(len(points)):  # More than any z-score can be.
         points = StandardScaler().fit_transform(points)
-    splits = StratifiedKFold(folds, shuffle=True, random_state=stream.generator().integers(2**31))
-    guesses = cross_val_predict(LogisticRegression(max_iter=1000), points, secret, cv=splits)
-    return float(np.mean(guesses == secret))
+    seed = stream.generator().integers(2**31)
+    splits = list(splitter(folds, shuffle=True, random_state=seed).split(points, secret))
+    if any((secret[train] == secret[train[0]]).all() for train, _ in splits):
+        return np.nan
+    model = Ridge() if isinstance(secret_type, Continuous) else LogisticRegression(max_iter=1000)
+    guesses = cross_val_predict(model, points, secret, cv=splits)
+    return float(np.mean(secret_type.right(guesses, secret)))
 
 
 def _table_arrays(data: Data) -> dict[str, Array]:

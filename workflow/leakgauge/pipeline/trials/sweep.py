@@ -4,6 +4,7 @@ import math
 from typing import Literal
 
 from leakgauge.core import Settings
+from leakgauge.methods.attacker import Attacker
 from leakgauge.methods.noise import Noise
 from leakgauge.methods.releases import Release
 
@@ -18,6 +19,7 @@ class Sweep(Settings):
     releases: tuple[Release, ...]
     noise: Noise
     levels: tuple[Level, ...]
+    attacker: Attacker = Attacker()
 
     @property
     def has_auto(self) -> bool:

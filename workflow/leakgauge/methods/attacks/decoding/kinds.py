@@ -1,10 +1,21 @@
 """The three decoding attacks. ADMM solves all draws at once, and Newton steps finish the rest."""
 
+from dataclasses import replace
 from typing import ClassVar, Literal
 
 import numpy as np
 
-from leakgauge.core import Estimate, Evidence, Knowledge, Size, Status, prevalence_of
+from leakgauge.core import (
+    Continuous,
+    Estimate,
+    Evidence,
+    Knowledge,
+    LeakgaugeError,
+    RepeatedMatrix,
+    Secret,
+    Size,
+    Status,
+)
 from leakgauge.methods.attacks.base import Attack, factoring_cost
 from leakgauge.methods.attacks.decoding.admm import run_admm
 from leakgauge.methods.attacks.decoding.interior_point import newton_work, run_interior_point
@@ -24,9 +35,39 @@ class Decoding(Attack):
     power: ClassVar[int]
     boxed: ClassVar[bool]
 
+    def check_secret(self, secret_type: Secret) -> None:
+        if self.boxed and not secret_type.bounded:
+            raise LeakgaugeError(
+                f"attack: `{self.kind}` keeps its guesses within the secret's range, and this one"
+                " has none. Give `secret_range`, or use `lp_decoding` or `least_squares`."
+            )
+
     def estimate(self, evidence: Evidence, knowledge: Knowledge) -> Estimate:
-        system = gaussian_system(evidence, knowledge.secret_type)
-        return self.decode(system, prevalence_of(knowledge.secret_type))
+        secret_type = knowledge.secret_type
+        system, centres = gaussian_system(evidence, secret_type), secret_type.moments()[0]
+        if isinstance(secret_type, Continuous):
+            return self._decode_values(system, secret_type)
+        if not isinstance(system.matrix, RepeatedMatrix):
+            return self.decode(system, float(centres.mean()))
+        # Each class is a programme of its own, with the same factorisation.
+        sides = (np.split(side, len(centres)) for side in (system.values, *(system.limits or ())))
+        block = replace(system, matrix=system.matrix.block)
+        found = [
+            self.decode(replace(block, values=values, limits=tuple(ends) or None), centre)
+            for centre, values, *ends in zip(centres, *sides, strict=True)
+        ]
+        statuses = np.max([one.status for one in found], axis=0)
+        return Estimate(np.vstack([one.scores for one in found]), statuses)
+
+    def _decode_values(self, system: GaussianSystem, secret_type: Continuous) -> Estimate:
+        """Solve for (y − low) / span, whose box or typical range is [0, 1]."""
+        centre, sd = secret_type.centre, secret_type.sd
+        low, high = secret_type.box if self.boxed else (centre - sd, centre + sd)
+        shift, span = system.matrix.apply(np.full((system.matrix.shape[1], 1), low)), high - low
+        limits = system.limits and tuple((end - shift) / span for end in system.limits)
+        scaled = replace(system, values=(system.values - shift) / span, limits=limits)
+        found = self.decode(scaled, (centre - low) / span)
+        return Estimate(low + span * found.scores, found.status)
 
     def decode(self, system: GaussianSystem, prevalence: float) -> Estimate:
         """Solve every draw. A record that the rows leave open stays near `prevalence`."""
@@ -97,7 +138,7 @@ class LpDecoding(Decoding):
 
 
 class BoxLpDecoding(Decoding):
-    """Minimise ‖A z − b‖₁ over z in [0, 1]ⁿ, as Cohen and Nissim do."""
+    """Minimise ‖A z − b‖₁ over z in [0, 1]ⁿ or `secret_range`, as Cohen and Nissim do."""
 
     kind: Literal["box_lp_decoding"] = "box_lp_decoding"
     power = 1
@@ -105,7 +146,7 @@ class BoxLpDecoding(Decoding):
 
 
 class BoxLeastSquares(Decoding):
-    """Minimise ‖A z − b‖₂ over z in [0, 1]ⁿ."""
+    """Minimise ‖A z − b‖₂ over z in [0, 1]ⁿ or `secret_range`."""
 
     kind: Literal["box_least_squares"] = "box_least_squares"
     power = 2

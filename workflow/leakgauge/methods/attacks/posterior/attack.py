@@ -41,6 +41,7 @@ class Posterior(Attack):
 
     kind: Literal["posterior"] = "posterior"
     gives_probabilities = True
+    secret_types = ("binary",)
 
     def estimate(self, evidence: Evidence, knowledge: Knowledge) -> Estimate:
         system = gaussian_system(evidence, knowledge.secret_type)

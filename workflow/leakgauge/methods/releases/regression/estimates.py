@@ -50,9 +50,8 @@ class Estimates(Query):
         return Output(values, np.array([status for _, status in fits]))
 
     def predict(self, values: Array, others: PublicColumns) -> Array | None:
-        if not self._bits:
-            return None
-        return self.models.arrange(others.matrix) @ self.models.unpack(values) >= self._cut
+        fitted = self.models.arrange(others.matrix) @ self.models.unpack(values)
+        return fitted >= self._cut if self._bits else fitted
 
 
 class SmoothEstimates(Estimates):

@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from leakgauge.core import Binary, LeakgaugeError, PublicColumns, Secret, Shape, Size, Stream
 from leakgauge.methods.noise import Noise
 from leakgauge.methods.releases.base import Release
-from leakgauge.methods.releases.query import Query
+from leakgauge.methods.releases.query import ByClass, Query
 from leakgauge.methods.releases.regression.estimates import MedianEstimates, SmoothEstimates
 from leakgauge.methods.releases.regression.losses import LOSSES, Huber
 from leakgauge.methods.releases.regression.models import Models
@@ -53,6 +53,10 @@ class Regression(Release):
         near_zero = sampled and self.columns_per_model == 1
         return not self.linear and (self.loss in ROBUST or not near_zero)
 
+    def check_secret(self, secret_type: Secret) -> None:
+        if not self.linear:  # Least squares fits each class's 0/1 column by itself.
+            check_secret(secret_type, self.loss)
+
     def check_noise(self, noise: Noise) -> None:
         super().check_noise(noise)
         if self.loss in ROBUST and noise.on_secret and noise.additive:
@@ -70,14 +74,15 @@ class Regression(Release):
         return Size(rows, shape.n, rows * shape.n, per_draw=self._per_draw(shape.columns is None))
 
     def bind(self, public: PublicColumns, secret_type: Secret, stream: Stream) -> Query:
-        check_secret(secret_type, self.loss)
+        self.check_secret(secret_type)
         width = self._width(public.matrix.shape[1])
         models = Models(public.matrix, width, self.intercept, self.penalty)
         real = public.columns is not None
         if self.loss == "median":
             return MedianEstimates(models, secret_type)
         loss = Huber(self.huber_delta or HUBER_DELTA) if self.loss == "huber" else LOSSES[self.loss]
-        return SmoothEstimates(models, loss, secret_type, real, self._per_draw(not real))
+        estimates = SmoothEstimates(models, loss, secret_type, real, self._per_draw(not real))
+        return ByClass.of(estimates, secret_type)
 
     def units(self, shape: Shape) -> str:
         return f"coefficients of {shape.scaling}"

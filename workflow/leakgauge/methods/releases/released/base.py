@@ -72,6 +72,10 @@ class Released(Release):
         """
         return None
 
+    @property
+    def from_file(self) -> bool:
+        return not self.simulate
+
     def units(self, shape: Shape) -> str:
         return "the numbers in the file's own units"
 
