@@ -28,6 +28,7 @@ def plan(folder, text):
 
 def run_job(job):
     job.save()
+    job.output.parent.mkdir(exist_ok=True)  # As Snakemake does.
     with patch.object(sys, "argv", ["script", job.name]):
         runpy.run_path(str(script_path(job.stage)))
 
