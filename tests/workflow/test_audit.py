@@ -139,12 +139,12 @@ def outcome(monkeypatch):
     """Stands in for the workflow, which then ends with the status in this dictionary."""
     chosen = {"status": "not_shown_broken"}
 
-    def run(path, name, cores, progress):
-        folder = Path("results") / name
+    def run(path, cores, display):
+        folder = Path("results") / path.stem
         folder.mkdir(exist_ok=True)
         (folder / "verdict.json").write_text(Verdict(headline="", **chosen).model_dump_json())
 
-    monkeypatch.setattr(api, "_run", run)
+    monkeypatch.setattr(api, "run_apart", run)
     return chosen
 
 

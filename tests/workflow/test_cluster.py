@@ -48,10 +48,10 @@ def test_slurm_gives_the_local_tables_though_the_study_is_edited(tmp_path):
         run = subprocess.Popen(
             [*cluster, "timeout", "220", *command, *QUICK_POLLING],
             cwd=tmp_path,
-            env=os.environ | {"PYTHONPATH": PLUGIN},
+            env=os.environ | {"PYTHONPATH": os.pathsep.join([PLUGIN, *filter(None, sys.path)])},
             stderr=log,
         )
-        while run.poll() is None and not list(tmp_path.glob("results/.cache/datasets/*.json")):
+        while run.poll() is None and not list(tmp_path.glob("results/.cache/orders/*.json")):
             time.sleep(0.05)
         (tmp_path / "study.yaml").write_text("half: [edited")
         assert run.wait() == 0, (tmp_path / "log").read_text()

@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from leakgauge.commands.audit.api import audit_table
     from leakgauge.core import LeakgaugeError
+    from leakgauge.pipeline.jobs.running import SNAKEFILE
     from leakgauge.reports.verdict import Verdict
 
-__all__ = ["LeakgaugeError", "Verdict", "audit_table"]
+__all__ = ["SNAKEFILE", "LeakgaugeError", "Verdict", "audit_table"]
 
 # Every job imports this file, so it loads nothing until a name is used.
 _HOMES = {
+    "SNAKEFILE": "pipeline.jobs.running",
     "LeakgaugeError": "core",
     "Verdict": "reports.verdict",
     "audit_table": "commands.audit.api",

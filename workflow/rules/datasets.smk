@@ -4,6 +4,8 @@ rule sample_datasets:
         "results/.cache/datasets/{job}.zip",
     log:
         "results/.cache/logs/{job}.log",
+    conda:
+        "../envs/leakgauge.yaml"
     threads: launch.threads
     resources:
         mem_mb=launch.memory,

@@ -6,6 +6,8 @@ rule draw_plots:
         "results/.cache/plots/{job}.zip",
     log:
         "results/.cache/logs/{job}.log",
+    conda:
+        "../envs/leakgauge.yaml"
     threads: launch.threads
     resources:
         mem_mb=launch.memory,
@@ -28,6 +30,8 @@ rule write_report:
         "results/.cache/reports/{job}.zip",
     log:
         "results/.cache/logs/{job}.log",
+    conda:
+        "../envs/leakgauge.yaml"
     threads: launch.threads
     resources:
         mem_mb=launch.memory,

@@ -6,6 +6,8 @@ rule compute_spectra:
         "results/.cache/spectra/{job}.zip",
     log:
         "results/.cache/logs/{job}.log",
+    conda:
+        "../envs/leakgauge.yaml"
     threads: launch.threads
     resources:
         mem_mb=launch.memory,

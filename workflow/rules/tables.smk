@@ -8,6 +8,8 @@ rule build_tables:
         "results/.cache/tables/{job}.zip",
     log:
         "results/.cache/logs/{job}.log",
+    conda:
+        "../envs/leakgauge.yaml"
     threads: launch.threads
     resources:
         mem_mb=launch.memory,
@@ -31,6 +33,8 @@ rule publish_results:
         f"results/{launch.name}/.published-{{job}}",
     log:
         "results/.cache/logs/{job}.log",
+    conda:
+        "../envs/leakgauge.yaml"
     localrule: True
     params:
         script=launch.script("publish_results.py"),
@@ -39,3 +43,18 @@ rule publish_results:
         "Publishing: {params.label}"
     shell:
         "{params.script:q} {wildcards.job} 2> {log:q}"
+
+
+rule offer_table:
+    """Let a rule of an importing workflow ask for a published table by its path."""
+    input:
+        launch.targets()[:1],
+    output:
+        update(f"results/{launch.name}/tables/{{table}}.parquet"),
+    log:
+        "results/.cache/logs/offer_{table}.log",
+    conda:
+        "../envs/leakgauge.yaml"
+    localrule: True
+    shell:
+        "touch -c {output:q} 2> {log:q}"

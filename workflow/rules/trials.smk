@@ -7,6 +7,8 @@ rule assess_releases:
         "results/.cache/assessments/{job}.zip",
     log:
         "results/.cache/logs/{job}.log",
+    conda:
+        "../envs/leakgauge.yaml"
     threads: launch.threads
     resources:
         mem_mb=launch.memory,
@@ -29,6 +31,8 @@ rule run_trials:
         "results/.cache/trials/{job}.zip",
     log:
         "results/.cache/logs/{job}.log",
+    conda:
+        "../envs/leakgauge.yaml"
     threads: launch.threads
     resources:
         mem_mb=launch.memory,

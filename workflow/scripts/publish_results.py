@@ -6,4 +6,4 @@ from leakgauge.pipeline.jobs.results import publish
 
 with current_job() as job:
     sources = [path for stage in job.inputs for path in job.paths(stage)]
-    publish(stamp_path(job.label, job.name), sources, job.settings["study"], job.settings["uses"])
+    publish(stamp_path(job.label, job.name), sources, **job.settings)

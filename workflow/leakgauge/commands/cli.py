@@ -1,6 +1,8 @@
 """The `leakgauge` command, and its verbs that work on study files and on the results folder."""
 
 import argparse
+import io
+import json
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -15,8 +17,25 @@ INTERRUPTED = 130
 STAGE_TITLES = {"assessments": "bounds", "reports": "report", "published": "publishing"}
 
 
+class _Once(argparse.Action):
+    """Stores a flag's value, and refuses a second one, which would silently replace the first."""
+
+    def __call__(self, parser: Any, namespace: Any, values: Any, flag: str | None = None) -> None:
+        given = vars(namespace).setdefault("flags_given", {})
+        if given.setdefault(self.dest, values) != values:
+            parser.error(f"{flag} is given twice. Give it once.")
+        setattr(namespace, self.dest, values)
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        for action in (None, "store"):
+            self.register("action", action, _Once)
+
+
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="leakgauge",
         description="Measure how much noise a release needs before its secret cannot be rebuilt.",
     )
@@ -36,6 +55,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 def _add_commands(commands: Any) -> None:
     run = commands.add_parser("run", help="run a study, and write results/ in this folder")
+    run.add_argument("--verbose", action="store_true", help="show Snakemake's log, not a bar")
     run.add_argument("study", type=Path, metavar="STUDY")
     run.add_argument(
         "options",
@@ -46,7 +66,9 @@ def _add_commands(commands: Any) -> None:
 
     plan = commands.add_parser("plan", help="check a study, and say what running it takes")
     plan.add_argument("study", type=Path, metavar="STUDY")
-    plan.add_argument("--config", nargs="+", default=[], metavar="KEY=VALUE", help="change a key")
+    plan.add_argument(
+        "--config", nargs="+", action="extend", default=[], metavar="KEY=VALUE", help="change a key"
+    )
     plan.set_defaults(command=_plan)
 
     clean = commands.add_parser("clean", help="remove cached shards that no study in results/ uses")
@@ -54,9 +76,21 @@ def _add_commands(commands: Any) -> None:
 
 
 def _run(arguments: argparse.Namespace) -> int:
-    from leakgauge.pipeline.jobs.launch import run_workflow
+    from leakgauge.pipeline.jobs.running import Display, run_study
 
-    return run_workflow(arguments.study, arguments.options)
+    options = [option for option in arguments.options if option != "--verbose"]
+    display: Display = "nothing" if {"-q", "--quiet"} & set(options) else "bar"
+    if arguments.verbose or options != arguments.options:
+        display = "log"
+    if folder := run_study(arguments.study, options, display):
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="replace")  # For a console that lacks ε.
+        if json.loads(stored := (folder / "verdict.json").read_bytes())["status"]:
+            from leakgauge.reports.verdict import Verdict
+
+            print(Verdict.model_validate_json(stored), end="\n\n")
+        print(f"Results are in {folder}/. Start with {folder / 'report.html'}")
+    return 0
 
 
 def _plan(arguments: argparse.Namespace) -> int:

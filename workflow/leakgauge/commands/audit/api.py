@@ -4,10 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import os
-import re
-import subprocess
-import sys
-from collections import deque
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -26,8 +22,8 @@ from leakgauge.files.tables import Reading, TableOptions
 from leakgauge.methods.datasets.real import Table
 from leakgauge.pipeline.jobs.cache import RESULTS, atomic_file, cache_folder
 from leakgauge.pipeline.jobs.naming import Names
-from leakgauge.pipeline.jobs.orders import MESSAGE_PREFIX
-from leakgauge.pipeline.jobs.results import failure_of, is_published
+from leakgauge.pipeline.jobs.results import retire
+from leakgauge.pipeline.jobs.running import Display, run_apart
 from leakgauge.pipeline.jobs.tasks import inspect
 from leakgauge.pipeline.study.config import TooLargeError, build_study
 from leakgauge.pipeline.study.fields import StudyError, check_keys, validated
@@ -37,8 +33,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 LISTS = ("positive", "public", "ignore", "categorical")
-STEPS = re.compile(r"(\d+) of (\d+) steps")
-LOG_LINES = 30
 
 
 def audit_table(
@@ -69,7 +63,7 @@ def audit_table(
     if isinstance(table, str | os.PathLike):
         path = Path(table)
     else:
-        path, name = _keep(_parquet(table), "parquet"), name or "audit-dataframe"
+        path = _keep(_parquet(table), "parquet")
     settings = {"kind": release} if isinstance(release, str) else release and dict(release)
     if model is not None:
         if release is not None or released is not None:
@@ -129,8 +123,21 @@ def _keep(content: bytes, suffix: str) -> Path:
 def run_audit(
     request: AuditRequest,
     say: Callable[[str], None] = lambda line: None,
-    progress: Callable[[int, int], None] = lambda done, steps: None,
+    display: Display = "nothing",
 ) -> Verdict:
+    try:
+        path, name = _write(request, say)
+    except BaseException:
+        retire(request.study_name)
+        raise
+    run_apart(path, request.cores, display)
+    folder = RESULTS / name
+    verdict = Verdict.model_validate_json((folder / "verdict.json").read_bytes())
+    return verdict.model_copy(update={"study": str(path), "report": str(folder / "report.html")})
+
+
+def _write(request: AuditRequest, say: Callable[[str], None]) -> tuple[Path, str]:
+    """Compose and check the study. Returns its file and its name."""
     options, reading = _read(request)
     for line in reading.lines():
         say(line)
@@ -150,10 +157,7 @@ def run_audit(
     for note in study["verdict"].get("notes", ()):
         say(note)
     say(f"Running {path}" + (f", which needs {duration(seconds)}." if seconds > 120 else "."))
-    _run(path, name, request.cores, progress)
-    folder = RESULTS / name
-    verdict = Verdict.model_validate_json((folder / "verdict.json").read_bytes())
-    return verdict.model_copy(update={"study": str(path), "report": str(folder / "report.html")})
+    return path, name
 
 
 def _read(request: AuditRequest) -> tuple[dict[str, Any], Reading]:
@@ -186,36 +190,3 @@ def _in_flags(error: StudyError) -> str:
         case ("verdict", key):
             return f"--{key.replace('_', '-')}: {error.problem}"
     return str(error)
-
-
-def _run(path: Path, name: str, cores: int | None, progress: Callable[[int, int], None]) -> None:
-    # -P keeps files in the user's folder from being imported.
-    command = [sys.executable, "-P", "-m", "leakgauge", "run", str(path.absolute())]
-    ending: deque[str] = deque(maxlen=LOG_LINES)
-    messages = []
-    with subprocess.Popen(
-        [*command, "--cores", str(cores or "all")],
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        errors="replace",
-    ) as workflow:
-        try:
-            for line in workflow.stdout or ():
-                ending.append(line)
-                if steps := STEPS.match(line):
-                    progress(int(steps[1]), int(steps[2]))
-                elif line.startswith(MESSAGE_PREFIX):
-                    messages.append(line.removeprefix(MESSAGE_PREFIX).strip())
-        except BaseException:
-            workflow.terminate()
-            raise
-    if workflow.returncode and (cause := failure_of(name) or next(iter(messages), None)):
-        raise LeakgaugeError(cause)
-    if workflow.returncode or not is_published(name):
-        causes = [line.strip() for line in ending if re.match(r"[\w.]+(Error|Exception): ", line)]
-        raise LeakgaugeError(
-            f"the workflow stopped{f' ({causes[0]})' if causes else ''}. To see why, run"
-            f" `leakgauge run {path}`."
-        )

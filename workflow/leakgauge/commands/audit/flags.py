@@ -87,6 +87,7 @@ def add_commands(commands: Any) -> None:
     add("--json", action="store_true", help="print the verdict as JSON, and the rest to stderr")
     add("--name", help="write NAME.yaml and results/NAME/ (default: audit-TABLE)")
     add("--cores", type=int, metavar="N", help="(default: all)")
+    add("--verbose", action="store_true", help="show Snakemake's log, not a bar")
     audit.set_defaults(command=_audit, usage_error=audit.error)
 
 
@@ -108,26 +109,11 @@ def _audit(arguments: argparse.Namespace) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # A console that lacks ε still gets its verdict.
     prose = sys.stderr if arguments.json else sys.stdout
-    verdict = run_audit(request, lambda line: print(line, file=prose, flush=True), _Progress())
+    display: Any = "log" if arguments.verbose else "bar"
+    verdict = run_audit(request, lambda line: print(line, file=prose, flush=True), display)
     plain = verdict.model_dump(mode="json")
     print(json.dumps(plain, indent=2) if arguments.json else f"\n{verdict}")
     return EXIT_CODES[str(verdict.status)]
-
-
-class _Progress:
-    """One line that is rewritten on a terminal, and a line for each quarter in a log."""
-
-    def __init__(self) -> None:
-        self._quarter = 0
-
-    def __call__(self, done: int, steps: int) -> None:
-        line = f"{done} of {steps} steps done"
-        if sys.stderr.isatty():
-            # The cursor goes back, so that whatever comes next replaces the line.
-            print(line, end="\n" if done == steps else "\r", file=sys.stderr, flush=True)
-        elif (quarter := 4 * done // steps) > self._quarter:
-            self._quarter = quarter
-            print(line, file=sys.stderr, flush=True)
 
 
 def _scale(text: str) -> float | None:

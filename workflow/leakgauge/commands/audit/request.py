@@ -2,13 +2,18 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
 from leakgauge.core import LeakgaugeError
 from leakgauge.files.outputs.numbers import form_of
 from leakgauge.files.tables import Reading
+from leakgauge.pipeline.jobs.cache import CACHE, RESULTS
+from leakgauge.pipeline.study.config import read_study
 from leakgauge.pipeline.study.study_file import merged, parse_overrides
 
 Tree = dict[str, Any]
@@ -63,10 +68,30 @@ class AuditRequest:
     def has_level(self) -> bool:
         return self.scale is not None or self.epsilon is not None
 
-    @property
+    @cached_property
     def study_name(self) -> str:
+        """audit-TABLE, with -2, -3... added if an audit of another table or secret has it."""
         stem = re.sub(r"\W+", "-", self.table.name.partition(".")[0])[:60]
-        return self.name or f"audit-{stem}".rstrip("-")
+        first = (
+            "audit-dataframe" if self.table.is_relative_to(CACHE) else f"audit-{stem}".rstrip("-")
+        )
+        names = chain([first], (f"{first}-{number}" for number in count(2)))
+        own = _subject({"path": self.table, **self.options})
+        return self.name or next(name for name in names if _subjects_of(name) <= {own})
+
+
+def _subject(dataset: Tree) -> tuple[str, ...]:
+    path = Path(dataset["path"]).expanduser().resolve()
+    return str(path), str(dataset.get("sheet")), str(dataset["secret"])
+
+
+def _subjects_of(name: str) -> set[tuple[str, ...]]:
+    """The tables and secrets that the study file and the results of this name are about."""
+    found: set[tuple[str, ...]] = set()
+    for path in (Path(f"{name}.yaml"), RESULTS / name / "study.yaml"):
+        with suppress(LeakgaugeError, KeyError, TypeError):
+            found |= {_subject(one.dataset) for one in read_study([path]).trials.values()}
+    return found
 
 
 def as_written(path: Path) -> str:
@@ -82,6 +107,7 @@ def parse_release(words: Sequence[str]) -> Tree:
     """A kind or a YAML mapping, and then KEY=VALUE words, in which a dot goes one level down."""
     release = parse_overrides([f"release={words[0]}"])["release"]
     release = release if isinstance(release, dict) else {"kind": release}
+    parse_overrides(words[1:])  # Refuses a key that is given twice.
     for word in words[1:]:
         if "=" not in word:
             raise LeakgaugeError(

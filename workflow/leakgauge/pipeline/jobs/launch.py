@@ -1,15 +1,18 @@
-"""Starting Snakemake on a study, from any folder, and what the Snakefile asks of the package."""
+"""What the Snakefile asks of the package: a plan, each job's needs, and why a run failed."""
 
 import atexit
 import math
 import os
 import sys
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, TextIO
 
+from leakgauge.core import LeakgaugeError
 from leakgauge.pipeline.jobs.cache import (
+    RESULTS,
     cache_folder,
     is_whole,
     log_path,
@@ -18,10 +21,9 @@ from leakgauge.pipeline.jobs.cache import (
 )
 from leakgauge.pipeline.jobs.orders import MESSAGE_PREFIX, Job, one_line_errors
 from leakgauge.pipeline.jobs.plan import Plan, make_plan
-from leakgauge.pipeline.jobs.results import note_planned, published_files
-from leakgauge.pipeline.study.config import read_study
+from leakgauge.pipeline.jobs.results import note_planned, published_files, retire, studies_from
+from leakgauge.pipeline.study.config import build_study, read_study
 
-LOG_LINES = 25
 JOB_ENVIRONMENT = {
     # NumPy and SciPy each have a pool of BLAS threads, and an idle one must not keep spinning.
     "OPENBLAS_THREAD_TIMEOUT": "12",
@@ -29,38 +31,75 @@ JOB_ENVIRONMENT = {
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
 }
-# Named here and not by --configfile, so that no cluster job ever opens the study file.
-STUDY_VARIABLE = "LEAKGAUGE_STUDY"
-SETS_CORES = ("-c", "--cores", "-j", "--jobs", "-e", "--executor", "--profile")
+
+
+class JobError(LeakgaugeError):
+    """A job failed. `cause` says why, without the job's label."""
+
+    def __init__(self, job: Job, cause: str) -> None:
+        super().__init__(f"{job.label}: {cause}")
+        self.cause = cause
+
+
+@dataclass
+class Caller:
+    """What `leakgauge run` hands to the Snakefile in its own process, and what it gets back."""
+
+    study: Path
+    """Not given by --configfile, which would read `no` as false."""
+    follow: Callable[[dict[Path, Job]], None] | None = None
+    """Is told the outputs that are still to be made."""
+    notes: TextIO = field(default_factory=lambda: sys.stderr)
+    launch: "Launch | None" = None
+    failure: LeakgaugeError | None = None
 
 
 class Launch:
     """Plans in the main process. A cluster job's own Snakemake only reads that job's orders."""
 
+    _caller: ClassVar[Caller | None] = None
+
     def __init__(self, workflow: Any) -> None:
+        self._workflow = workflow
         self._jobs: dict[str, Job] = {}
         self._plan: Plan | None = None
         os.environ.update(JOB_ENVIRONMENT | os.environ)
         if not workflow.is_main_process:
             return
+        module, live = (
+            not workflow.modifier.is_main_snakefile(),
+            not workflow.output_settings.dryrun,
+        )
         with one_line_errors():
-            overrides = dict(workflow.config_settings.config)
-            named = os.environ.pop(STUDY_VARIABLE, None)
-            paths = [Path(named)] if named else []
-            paths += workflow.overwrite_configfiles
-            paths = paths or [workflow_root() / "config" / "config.yaml"]
-            study = read_study(paths, overrides)
-            # Snakemake would hand the file on to each cluster job, which would parse it again.
-            workflow.config_settings.configfiles = []
-            self._lock = None if workflow.output_settings.dryrun else take_lock()
-            self._plan = make_plan(study, paths[0].resolve().parent)
-            self._jobs = {job.name: job for job in self._plan.jobs}
-            self._discard_damaged(self._plan)
-        if self._lock:
+            self._lock = take_lock() if live else None
+            plan = self._plan = self._plan_module() if module else self._plan_file()
+            self._jobs = {job.name: job for job in plan.jobs}
+            self._discard_damaged(plan)
+            if live:
+                # Written now, so that later edits of the study file change nothing.
+                for written in (*plan.inspections, *plan.jobs):
+                    written.save()
+        if module:
+            if live:
+                self.start()  # Snakemake calls no hook of a module.
+            return
+        if self._caller:
+            self._caller.launch = self
+        elif live:
             # Snakemake calls no hook when there is nothing to do, and prints more after one.
-            atexit.register(_point_to_results, self._plan.stamp)
-        if "mem_mb" not in workflow.global_resources:
-            workflow.register_resource("mem_mb", math.floor(self._plan.memory_limit / 1e6))
+            atexit.register(self._point_to_results)
+        # On a cluster this would cap each retry, and the sum of all jobs, at this machine's memory.
+        if workflow.resource_settings.nodes is None and "mem_mb" not in workflow.global_resources:
+            workflow.register_resource("mem_mb", math.floor(plan.memory_limit / 1e6))
+
+    @classmethod
+    @contextmanager
+    def called_by(cls, caller: Caller) -> Iterator[None]:
+        cls._caller = caller
+        try:
+            yield
+        finally:
+            cls._caller = None
 
     @property
     def name(self) -> str:
@@ -84,8 +123,10 @@ class Launch:
         return self._job(wildcards).threads
 
     def memory(self, wildcards: Any, attempt: int) -> int:
-        """Megabytes, doubled at each retry."""
-        return self._job(wildcards).memory_mb << attempt - 1
+        """Megabytes, doubled at each retry, up to `limits.memory_gb` if the study gives it."""
+        asked = self._job(wildcards).memory_mb << attempt - 1
+        limit = self._plan and self._plan.study.limits.memory_gb
+        return min(asked, math.floor(limit * 1000)) if limit else asked
 
     def minutes(self, wildcards: Any, attempt: int) -> int:
         """Four times the estimate for one core, doubled at each retry."""
@@ -103,40 +144,89 @@ class Launch:
         files = published_files(self._plan.stamp) if self._plan else []
         return [str(path) for path in files if path.match(pattern)]
 
+    def results(self) -> Path | None:
+        """The study's folder, if Snakemake ran the study and it is up to date."""
+        ran = self._workflow.execution_settings is not None and self._lock is not None
+        return RESULTS / self.name if ran and self.published("*") else None
+
+    def retire_outdated(self) -> bool:
+        """Set the published verdict aside unless it is this plan's. Returns whether it did."""
+        if outdated := bool(self._lock and not self.published("*")):
+            retire(self.name)
+        return outdated
+
     def start(self) -> None:
-        """Write every job's orders, so that later edits of the study file change nothing."""
-        assert self._plan is not None
+        """Before the first job: set any earlier verdict aside, and keep `clean` from the shards."""
+        plan, caller = self._plan, self._caller
+        assert plan is not None
+        waiting = [job for job in plan.jobs if not plan.is_done(job)]
         with one_line_errors():
-            for note in self._plan.notes:
-                print(f"Note: {note}", file=sys.stderr)
+            for note in plan.notes:
+                print(f"Note: {note}", file=caller.notes if caller else sys.stderr)
             cache_folder("logs")
-            note_planned(self._plan.study.name, self._plan.jobs[-1].settings["uses"])
-            for inspection in self._plan.inspections:
-                inspection.save()
-            for job in self._plan.jobs:
-                job.save()
-                if not self._plan.is_done(job):
-                    log_path(job.name).unlink(missing_ok=True)
+            for job in waiting:
+                log_path(job.name).unlink(missing_ok=True)
+            if self.retire_outdated():
+                note_planned(self.name, plan.jobs[-1].settings["uses"])
+        if caller and caller.follow and waiting:
+            caller.follow({plan.output(job): job for job in waiting})
 
     def explain(self) -> None:
-        """Print why the first failed job failed."""
+        """Say why the first failed job failed."""
+        if self._caller:
+            self._caller.failure = self._failure()
+        else:
+            print(f"{MESSAGE_PREFIX}{self._failure()}", file=sys.stderr)
+
+    def _failure(self) -> LeakgaugeError:
         assert self._plan is not None
         for job in self._plan.jobs:
             log = log_path(job.name)
             if log.is_file() and not self._plan.is_done(job):
                 lines = log.read_text(errors="replace").splitlines()
-                own = [line for line in lines if line.startswith(MESSAGE_PREFIX)]
-                if own or any(line.startswith("Traceback") for line in lines):
-                    cause = own[0].removeprefix(f"{MESSAGE_PREFIX}{job.label}: ") if own else ""
-                    with suppress(OSError):
-                        note_planned(self.name, self._plan.jobs[-1].settings["uses"], cause)
-                    print(*(own or lines[-LOG_LINES:]), sep="\n", file=sys.stderr)
-                    return
-        print(
-            f"{MESSAGE_PREFIX}the run stopped early, and its finished shards are kept. If you did"
-            " not stop it, check for a full disk or too little memory. Then run it again.",
-            file=sys.stderr,
+                for line in lines:
+                    if line.startswith(MESSAGE_PREFIX):
+                        return JobError(job, line.removeprefix(MESSAGE_PREFIX))
+                if any(line.startswith("Traceback") for line in lines):
+                    # Another library's message may quote a record, so it stays in the private log.
+                    return JobError(job, f"a job met an error that we did not expect. See {log}.")
+        return LeakgaugeError(
+            "the run stopped early, and its finished shards are kept. If you did not stop it, check"
+            " for a full disk or too little memory. Then run it again, with --verbose for details."
         )
+
+    def _plan_file(self) -> Plan:
+        workflow, study = self._workflow, None
+        paths = [self._caller.study] if self._caller else []
+        paths += workflow.overwrite_configfiles
+        paths = paths or [workflow_root() / "config" / "config.yaml"]
+        # Snakemake would hand the file on to each cluster job, which would parse it again.
+        workflow.config_settings.configfiles = []
+        try:
+            study = read_study(paths, dict(workflow.config_settings.config))
+            plan = make_plan(study, paths[0].resolve().parent)
+        except BaseException:
+            for name in ([study.name] if study else studies_from(paths[0])) if self._lock else ():
+                retire(name)
+            raise
+        plan.jobs[-1].settings["source"] = str(paths[0].resolve())
+        return plan
+
+    def _plan_module(self) -> Plan:
+        """An imported workflow's study is its `config`, with paths from the working folder."""
+        if self._workflow.modifier.modify_path("results") != "results":
+            raise LeakgaugeError("this module always writes results/<name>/. Remove its `prefix`.")
+        study = build_study(dict(self._workflow.config))
+        try:
+            return make_plan(study, Path.cwd())
+        except BaseException:
+            if self._lock:
+                retire(study.name)
+            raise
+
+    def _point_to_results(self) -> None:
+        if folder := self.results():
+            print(f"Results are in {folder}/. Start with {folder / 'report.html'}", file=sys.stderr)
 
     def _job(self, wildcards: Any) -> Job:
         if wildcards.job not in self._jobs:
@@ -151,36 +241,3 @@ class Launch:
                 job.output.unlink()
         if plan.stamp.exists() and not published_files(plan.stamp):
             plan.stamp.unlink()
-
-
-def _point_to_results(stamp: Path) -> None:
-    if published_files(stamp):
-        print(f"Results are in {stamp.parent}/. Start with {stamp.parent / 'report.html'}")
-
-
-def snakemake_arguments(options: Sequence[str]) -> list[str]:
-    """The user's options after ours, with all cores by default and our profiles found by name."""
-    root = workflow_root()
-    arguments = ["--snakefile", str(root / "Snakefile")]
-    if not any(option.startswith(SETS_CORES) for option in options):
-        arguments += ["--cores", "all"]
-    for option in options:
-        flag, equals, value = option.partition("=")
-        arguments += [flag, value] if flag == "--profile" and equals else [option]
-        if arguments[-2:] == ["--profile", "slurm"] and not Path("slurm").exists():
-            arguments[-1] = str(root / "profiles" / "slurm")
-    return arguments
-
-
-def run_workflow(study: Path, options: Sequence[str] = ()) -> int:
-    """Run in this process, so that killing it frees the lock. Returns the exit code."""
-    from snakemake.cli import main
-
-    os.environ[STUDY_VARIABLE] = str(study.absolute())
-    try:
-        main(snakemake_arguments(options))
-    except SystemExit as ending:
-        if not isinstance(ending.code, int):
-            raise
-        return ending.code
-    return 0

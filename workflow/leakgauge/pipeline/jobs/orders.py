@@ -117,29 +117,28 @@ def current_job() -> Iterator[Job]:
     atexit.register(gc.freeze)
     with one_line_errors():
         job = Job.load(sys.argv[1])
-    with one_line_errors(job.label):
         if job.code != job.current_code():
             raise LeakgaugeError("the code changed after the study was planned. Run it again.")
         yield job
 
 
 @contextmanager
-def one_line_errors(subject: str = "") -> Iterator[None]:
-    prefix = MESSAGE_PREFIX + (subject and f"{subject}: ")
+def one_line_errors() -> Iterator[None]:
+    """End the process with one line and no traceback, for a failure that a user can cure."""
     try:
         yield
     except LeakgaugeError as error:
-        sys.exit(f"{prefix}{error}")
+        sys.exit(f"{MESSAGE_PREFIX}{error}")
     except UnicodeEncodeError:
-        sys.exit(f"{prefix}this locale cannot write a name that is not ASCII. Set PYTHONUTF8=1.")
+        sys.exit(
+            f"{MESSAGE_PREFIX}this locale cannot write a name that is not ASCII. Set PYTHONUTF8=1."
+        )
     except MemoryError:
-        sys.exit(f"{prefix}out of memory. Use fewer records, or run fewer jobs at once.")
+        sys.exit(f"{MESSAGE_PREFIX}out of memory. Use fewer records, or run fewer jobs at once.")
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            sys.exit(
-                f"{prefix}the disk is full. Free some space (try `leakgauge clean`) and rerun."
-            )
-        sys.exit(f"{prefix}{error}. Check the path and its permissions, and run again.")
+            sys.exit(f"{MESSAGE_PREFIX}the disk is full. Free some space (try `leakgauge clean`).")
+        sys.exit(f"{MESSAGE_PREFIX}{error}. Check the path and its permissions, and run again.")
 
 
 def script_path(stage: str) -> Path:

@@ -36,6 +36,9 @@ class Plan:
     def stamp(self) -> Path:
         return stamp_path(self.study.name, self.jobs[-1].name)
 
+    def output(self, job: Job) -> Path:
+        return self.stamp if job is self.jobs[-1] else job.output
+
     def is_done(self, job: Job) -> bool:
         return bool(published_files(self.stamp)) if job is self.jobs[-1] else is_whole(job.output)
 
@@ -64,7 +67,7 @@ def make_plan(study: Study, folder: Path) -> Plan:
     jobs[-1].name = digest(jobs[-1].name, jobs[-1].settings["study"])
     uses = {job.name.partition(".")[0] for job in jobs} | {one.key for one in inspections}
     uses |= {path.stem for path in files if path.is_relative_to(CACHE.resolve())}
-    jobs[-1].settings["uses"] = sorted(uses)
+    jobs[-1].settings |= {"uses": sorted(uses), "private": bool(files)}
     return Plan(
         study, jobs, budget.cells, budget.trials, budget.memory, list(walked.notes), inspections
     )

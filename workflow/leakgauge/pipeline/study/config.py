@@ -1,9 +1,10 @@
 """The keys of a study file and its limits. Parts stay as written, until the grid expands them."""
 
-import math
 import re
+import resource
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -207,9 +208,20 @@ class Budget:
 
 
 def machine_memory() -> float:
-    """Bytes of memory here, or the container's share of them."""
+    """Bytes of memory here, or less where `ulimit` or a cgroup allows less."""
     import psutil
 
-    limit = Path("/sys/fs/cgroup/memory.max")
-    share = limit.read_text().strip() if limit.is_file() else ""
-    return min(psutil.virtual_memory().total, int(share) if share.isdigit() else math.inf)
+    caps = [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
+    caps += [psutil.virtual_memory().total, *cgroup_caps(Path("/"))]
+    return min(cap for cap in caps if cap > 0)
+
+
+def cgroup_caps(root: Path) -> Iterator[int]:
+    """The memory limits of this process's cgroups and their parents, in versions 2 and 1."""
+    listing = root / "proc/self/cgroup"
+    for line in listing.read_text().splitlines() if listing.is_file() else ():
+        group = Path(line.split(":", 2)[2].lstrip("/"))
+        for folder in (group, *group.parents):
+            for name in (folder / "memory.max", "memory" / folder / "memory.limit_in_bytes"):
+                with suppress(OSError, ValueError):
+                    yield int((root / "sys/fs/cgroup" / name).read_text())

@@ -36,8 +36,12 @@ def load_yaml(path: Path, file_kb: float = FILE_KB) -> dict[str, Any]:
 
 def parse_overrides(pairs: Iterable[str]) -> dict[str, Any]:
     """Keys given on the command line as `key=value`, with values in YAML."""
-    split = (pair.partition("=") for pair in pairs)
-    return {key: _parse(value, f"--config {key}", FILE_KB) for key, _, value in split}
+    overrides = {}
+    for key, _, value in (pair.partition("=") for pair in pairs):
+        if key in overrides:
+            raise LeakgaugeError(f"--config {key} is given twice. Give it once.")
+        overrides[key] = _parse(value, f"--config {key}", FILE_KB)
+    return overrides
 
 
 def _parse(text: str, path: str, file_kb: float) -> Any:
