@@ -195,7 +195,8 @@ def test_an_audit_parses_its_table_once_and_costs_each_experiment_once(audit, ou
     ):
         assert audit()[0] == 0
     assert read.call_count == 1
-    assert outline.call_count == len(read_study([Path("audit-t.yaml")]).trials)
+    costed = [repr(call.args[0].trials) for call in outline.call_args_list]
+    assert len(set(costed)) == len(costed) >= 6
 
 
 def test_every_table_option_has_a_flag():

@@ -2,6 +2,7 @@
 
 import importlib
 import pkgutil
+import sys
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -27,13 +28,16 @@ class Part(Settings):
     kind: str
 
     @classmethod
+    def variants(cls) -> list[type[Self]]:
+        """The classes from this one down that have a kind, less those of unloaded plug-ins."""
+        found = [one for child in cls.__subclasses__() for one in child.variants()]
+        named = not cls.model_fields["kind"].is_required() and cls.__module__ in sys.modules
+        return list(dict.fromkeys([*found, cls] if named else found))
+
+    @classmethod
     def kinds(cls) -> dict[str, type[Self]]:
         """The variants below this class, by kind."""
-        found: dict[str, type[Self]] = {}
-        for child in cls.__subclasses__():
-            found |= child.kinds()
-        field = cls.model_fields["kind"]
-        return found if field.is_required() else found | {field.default: cls}
+        return {one.model_fields["kind"].default: one for one in cls.variants()}
 
     @classmethod
     def variant(cls, kind: object) -> type[Self]:

@@ -66,9 +66,10 @@ class Names:
 
 
 def modules_of(*parts: Settings) -> frozenset[str]:
-    """The modules that define these parts and the parts within them."""
+    """The modules that define these parts, their bases and the parts within them."""
     inner = [child for part in parts for _, child in _fields(part) if isinstance(child, Settings)]
-    own = frozenset(type(part).__module__ for part in parts)
+    classes = {base for part in parts for base in type(part).__mro__ if issubclass(base, Settings)}
+    own = frozenset(base.__module__ for base in classes)
     return own | modules_of(*inner) if inner else own
 
 

@@ -23,6 +23,7 @@ from leakgauge.pipeline.jobs.cache import (
     shard_path,
     workflow_root,
 )
+from leakgauge.pipeline.jobs.plugins import blame_plugin, plugin_source, use_plugins
 
 MESSAGE_PREFIX = "leakgauge: "
 PACKAGE = Path(__file__).resolve().parents[2]
@@ -119,6 +120,7 @@ def current_job() -> Iterator[Job]:
         job = Job.load(sys.argv[1])
         if job.code != job.current_code():
             raise LeakgaugeError("the code changed after the study was planned. Run it again.")
+        use_plugins(job.modules)
         yield job
 
 
@@ -127,18 +129,25 @@ def one_line_errors() -> Iterator[None]:
     """End the process with one line and no traceback, for a failure that a user can cure."""
     try:
         yield
-    except LeakgaugeError as error:
-        sys.exit(f"{MESSAGE_PREFIX}{error}")
-    except UnicodeEncodeError:
-        sys.exit(
-            f"{MESSAGE_PREFIX}this locale cannot write a name that is not ASCII. Set PYTHONUTF8=1."
-        )
-    except MemoryError:
-        sys.exit(f"{MESSAGE_PREFIX}out of memory. Use fewer records, or run fewer jobs at once.")
-    except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            sys.exit(f"{MESSAGE_PREFIX}the disk is full. Free some space (try `leakgauge clean`).")
-        sys.exit(f"{MESSAGE_PREFIX}{error}. Check the path and its permissions, and run again.")
+    except Exception as error:
+        if cause := blame_plugin(error) or _curable(error):
+            sys.exit(f"{MESSAGE_PREFIX}{cause}")
+        raise
+
+
+def _curable(error: Exception) -> str | None:
+    match error:
+        case LeakgaugeError():
+            return str(error)
+        case UnicodeEncodeError():
+            return "this locale cannot write a name that is not ASCII. Set PYTHONUTF8=1."
+        case MemoryError() | OSError(errno=errno.ENOMEM):
+            return "out of memory. Use fewer records, or run fewer jobs at once."
+        case OSError(errno=errno.ENOSPC | errno.EDQUOT | errno.EFBIG):
+            return "the disk is full. Free some space (try `leakgauge clean`) and rerun."
+        case OSError():
+            return f"{error}. Check the path and its permissions, and run again."
+    return None
 
 
 def script_path(stage: str) -> Path:
@@ -156,9 +165,10 @@ def code_hash(stage: str, modules: frozenset[str] = frozenset()) -> str:
 
     `modules` define the job's own kinds. So a new or edited attack reruns no other attack.
     """
-    files = sorted(source_files(stage, modules))
+    files = source_files(stage, modules)
+    plugins = [source[1] for source in map(plugin_source, modules) if source]
     libraries = library_versions(*LIBRARIES.get(stage, ("numpy", "scipy")))
-    return digest(sorted(_content_hash(file) for file in files), libraries)
+    return digest(sorted([*map(_content_hash, files), *plugins]), libraries)
 
 
 def source_files(stage: str, modules: Iterable[str] = ()) -> set[Path]:
@@ -193,7 +203,12 @@ def _imported(file: Path) -> list[Path]:
 
 @cache
 def _files_of(module: str) -> list[Path]:
-    """A module's file and its packages' own. The top one only lists the public API."""
+    """A module's file and its packages' own, or for a plug-in, the files that it imports.
+
+    The top package only lists the public API.
+    """
+    if source := plugin_source(module):
+        return _imported(source[0])
     steps = module.split(".")[1:]
     paths = [PACKAGE.joinpath(*steps[:count]) for count in range(1, len(steps) + 1)]
     options = [file for path in paths for file in (path.with_suffix(".py"), path / "__init__.py")]

@@ -18,6 +18,7 @@ from leakgauge.methods.releases import Release
 from leakgauge.methods.releases.joint import Joint
 from leakgauge.pipeline.jobs import costs
 from leakgauge.pipeline.jobs.naming import Names
+from leakgauge.pipeline.jobs.plugins import plugin_name, use_plugins
 from leakgauge.pipeline.jobs.tasks import PlannedDataset, Tasks
 from leakgauge.pipeline.study.config import Budget, SpectraExperiment, Study, TrialsExperiment
 from leakgauge.pipeline.study.fields import Place, blaming
@@ -36,6 +37,8 @@ class Outline:
     def __init__(self, study: Study, folder: Path) -> None:
         self.budget = Budget(study.limits)
         self.axes = Axes(folder, self.budget)
+        plugins = [self.axes.file(path, ("plugins",)) for path in study.plugins]
+        use_plugins(map(plugin_name, plugins))
         self.names = Names(self.axes.files)
         self.tasks = Tasks(study.seed, self.names, self.budget)
         self._planned = study.verdict.planned if study.verdict else ()

@@ -67,7 +67,7 @@ def make_plan(study: Study, folder: Path) -> Plan:
     jobs[-1].name = digest(jobs[-1].name, jobs[-1].settings["study"])
     uses = {job.name.partition(".")[0] for job in jobs} | {one.key for one in inspections}
     uses |= {path.stem for path in files if path.is_relative_to(CACHE.resolve())}
-    jobs[-1].settings |= {"uses": sorted(uses), "private": bool(files)}
+    jobs[-1].settings |= {"uses": sorted(uses), "private": bool(tasks.readings)}
     return Plan(
         study, jobs, budget.cells, budget.trials, budget.memory, list(walked.notes), inspections
     )

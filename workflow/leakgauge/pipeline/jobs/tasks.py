@@ -224,7 +224,7 @@ class Tasks:
             rest = [settings[role].get(key) for key in ("levels", "attacker")]
             identity[role] = [*map(self._names.identity, own), *rest]
             parts += own
-        needs, modules = [source.task, *others], modules_of(*parts)
+        needs, modules = [source.task, *others], modules_of(*parts, source.dataset)
         key = digest(stage, code_hash(stage, modules), identity, [t.key for t in needs])
         kinds = dict.fromkeys(part.kind for part in parts)
         label = ", ".join([".".join(source.place), *kinds, source.task.label])

@@ -95,10 +95,18 @@ class Judging(Settings):
 class Study(Settings):
     name: str = Field(description="Results go to results/<name>/.")
     seed: int = 0
+    plugins: tuple[str, ...] = Field(
+        (), description="Python files with kinds of your own. They run."
+    )
     spectra: dict[str, SpectraExperiment] = {}
     trials: dict[str, TrialsExperiment] = {}
     verdict: Judging | None = None
     limits: Limits = Limits()
+
+    @field_validator("plugins", mode="before")
+    @classmethod
+    def _one_or_several(cls, given: Any) -> Any:
+        return [given] if isinstance(given, str) else given or ()
 
     @field_validator("name")
     @classmethod

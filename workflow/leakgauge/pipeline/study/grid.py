@@ -86,7 +86,7 @@ class Axes:
         if isinstance(given, list):
             return self._join([self._axis(item, kind, place) for item in given], place)
         if kind.form == "path":
-            return [self._file(given, place)]
+            return [self.file(given, place)]
         if kind.form == "other" or given in kind.words:
             return [given]
         if isinstance(given, dict):
@@ -114,7 +114,8 @@ class Axes:
         values = [float(f"{low ** (1 - share) * high**share:.12g}") for share in shares]
         return [round(value) for value in values] if kind.form == "integer" else values
 
-    def _file(self, given: Any, place: Place) -> Path:
+    def file(self, given: Any, place: Place) -> Path:
+        """Find one of the user's files, and note it in `files`."""
         try:
             path = (self._folder / Path(str(given)).expanduser()).resolve()
             found = path.is_file()

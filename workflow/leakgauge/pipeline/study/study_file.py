@@ -16,7 +16,7 @@ TOO_DEEP = f"nested more than {DEEPEST} deep. Flatten the lists."
 NULLS = ("", "~", "null", "Null", "NULL")
 MERGE = "<<"
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-PATH_KEYS = ("path", "query_file")
+PATH_KEYS = ("plugins", "path", "query_file")
 
 
 def load_yaml(path: Path, file_kb: float = FILE_KB) -> dict[str, Any]:
@@ -194,7 +194,11 @@ def resolved_text(study: dict[str, Any], folder: Path) -> str:
     def tidy(value: Any, key: str = "") -> Any:
         if isinstance(value, dict):
             tidied = {name: tidy(item, name) for name, item in value.items() if item is not None}
-            return {name: item for name, item in tidied.items() if item != {}}
+            return {
+                name: item
+                for name, item in tidied.items()
+                if item != {} and (item or name != "plugins")
+            }
         if isinstance(value, list):
             return [tidy(item, key) for item in value]
         return str((folder / Path(value).expanduser()).resolve()) if key in PATH_KEYS else value

@@ -1,0 +1,144 @@
+"""The user's own kinds, on the examples of docs/extending.md."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from leakgauge import LeakgaugeError, Release
+from leakgauge.core import Binary, PublicColumns, Stream
+from leakgauge.methods.custom import FittedQuery
+from leakgauge.methods.kernels import Kernel
+from leakgauge.methods.noise import NoNoise
+from leakgauge.pipeline.jobs.orders import one_line_errors
+from leakgauge.pipeline.jobs.plugins import plugin_name, use_plugins
+from manual import write_examples
+from studies import compute, plan, run_job
+
+
+@pytest.fixture(autouse=True)
+def forget_plugins():
+    yield
+    use_plugins([])
+    assert "cauchy" not in Kernel.kinds()
+
+
+@pytest.fixture(scope="module")
+def examples(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("my #1 plug-ins")
+    write_examples(folder)
+    study = (folder / "mine.yaml").read_text()
+    return folder, study, compute(folder, study)[0]["summary"]
+
+
+def test_every_type_runs_and_claims_no_guarantee(examples):
+    summary = examples[2]
+    quiet, loud = summary[summary.noise_scale < 1], summary[summary.noise_scale > 1]
+    assert len(quiet) == len(loud) == 4 and set(summary.status) == {"ok"}
+    assert quiet.accuracy.min() > 0.9 and loud.accuracy.max() < 0.65
+    assert summary[["epsilon", "ceiling", "hamming_bound"]].isna().all(axis=None)
+
+
+@pytest.mark.parametrize(
+    ("name", "reruns"),
+    [
+        ("heavy", {"datasets": 1, "assessments": 1, "trials": 2}),
+        ("cauchy", {"assessments": 1, "trials": 2}),
+        ("svm", {"assessments": 1, "trials": 2}),
+        ("logistic", {"assessments": 1, "trials": 2}),
+        ("shrinkage", {"trials": 2}),
+    ],
+)
+def test_an_edit_reruns_only_what_depends_on_it(examples, monkeypatch, name, reruns):
+    folder, study, _ = examples
+    monkeypatch.chdir(folder)
+    source = (path := folder / f"{name}.py").read_text()
+    path.write_text(source + "# An edit.\n")
+    planned = plan(folder, study)
+    waiting = [job for job in planned.jobs[:-4] if not planned.is_done(job)]
+    path.write_text(source)
+    assert Counter(job.stage for job in waiting) == reruns
+    with pytest.raises(SystemExit, match=f"{name}.py changed while the study ran"):
+        run_job(waiting[0])
+
+
+def test_a_linear_function_is_recovered_exactly_and_still_proves_nothing(tmp_path):
+    totals = mine("Release", "compute", "return np.cumsum(given[1]) + given[0][:, 0]")
+    (tmp_path / "my.py").write_text(totals)
+    use_plugins([plugin_name(tmp_path / "my.py")])
+    public = PublicColumns(np.random.default_rng(0).random((30, 2)))
+    query = Release.variant("mine")().bind(public, Binary(0.02), Stream.of(0))
+    np.testing.assert_allclose(query.matrix.explicit(), np.tri(30), atol=1e-9)
+    np.testing.assert_allclose(query.offset, public.matrix[:, :1], atol=1e-9)
+    assert not query.read(query.answer(np.ones((30, 1))), NoNoise(), 0).hard.any()
+
+
+def test_what_the_fit_misses_on_new_secrets_is_the_stated_sd():
+    random = np.random.default_rng(1)
+    probes, new = (random.integers(0, 2, (40, count)).astype(float) for count in (120, 500))
+    query = FittedQuery(lambda public, y: y * np.roll(y, 1), np.zeros((40, 1)), probes)
+    evidence = query.read(query.answer(new), NoNoise(), 0)
+    errors = (evidence.values - evidence.matrix.apply(new)) / evidence.sd[:, None]
+    assert np.sqrt(np.mean(errors**2)) == pytest.approx(1, abs=0.07)
+
+
+def mine(family, method, body, kind="mine"):
+    """A plug-in whose class is on line 2, its method on line 4, and the body on line 5."""
+    head = f"import leakgauge, numpy as np\nclass Mine(leakgauge.{family}):\n"
+    return f"{head}    kind: str = {kind!r}\n    def {method}(self, *given):\n        {body}\n"
+
+
+def study_with(**parts):
+    usual = {"dataset": "{kind: gaussian, n: 8, d: 2}", "release": "subset_sums"}
+    keys = usual | {"noise": "{scale: 1}", "attack": "least_squares", "draws": 3} | parts
+    return f"plugins: my.py\ntrials: {{t: {{{', '.join(f'{k}: {v}' for k, v in keys.items())}}}}}"
+
+
+@pytest.mark.parametrize(
+    ("source", "parts", "words"),
+    [
+        ("x = 1\ndef f(:", {}, "my.py, line 2: invalid syntax"),
+        ("\nimport nowhere", {}, "my.py, line 2: ModuleNotFoundError"),
+        ("x = 1", {}, "my.py defines no kind"),
+        (mine("Attack", "score", "0"), {}, "my.py, line 2: Mine lacks a method. Define `scores`"),
+        (mine("Kernel", "block", "0", "gaussian"), {}, "my.py, line 2: .* is taken"),
+        (mine("Attack", "scores", "1 / 0"), {"attack": "mine"}, "my.py, line 5: ZeroDivision"),
+        (mine("Attack", "scores", "return np.ones(8)"), {"attack": "mine"}, r"line 4: .*\(8, 3\)"),
+        (mine("Noise", "sample", "return 'a'"), {"noise": "{kind: mine}"}, "line 4: .* a str"),
+        (mine("Release", "compute", "return np.nan"), {"release": "mine"}, "line 4: .* not finite"),
+        (
+            mine("Release", "compute", "return np.flatnonzero(given[1])"),
+            {"release": "mine"},
+            "line 4: `compute` returned the shape",
+        ),
+        (
+            mine("Dataset", "draw", "return np.ones((3, 2))"),
+            {"dataset": "{kind: mine, n: 8, d: 2}"},
+            r"my.py, line 4: .*\(8, 2\)",
+        ),
+        (
+            mine("Kernel", "block", "return given[0][:, 0]"),
+            {"release": "{kind: kernel_ridge, kernel: mine}"},
+            "my.py, line 4: `block` returned the shape",
+        ),
+    ],
+)
+def test_a_fault_names_its_file_and_line(tmp_path, source, parts, words):
+    (tmp_path / "my.py").write_text(source)
+    with pytest.raises(SystemExit, match=words), one_line_errors():
+        compute(tmp_path, study_with(**parts))
+
+
+def test_a_missing_plugin_and_one_of_another_study_are_unknown(tmp_path):
+    with pytest.raises(LeakgaugeError, match="plugins: there is no file"):
+        plan(tmp_path, study_with())
+    (tmp_path / "my.py").write_text(mine("Attack", "scores", "0"))
+    plan(tmp_path, study_with(attack="mine"))
+    with pytest.raises(LeakgaugeError, match="unknown kind 'mine'"):
+        plan(tmp_path, study_with(attack="mine").partition("\n")[2])
+
+
+def test_scores_that_are_not_numbers_are_failed_trials(tmp_path):
+    (tmp_path / "my.py").write_text(mine("Attack", "scores", "return np.full((8, 3), np.nan)"))
+    summary = compute(tmp_path, study_with(attack="mine"))[0]["summary"]
+    assert summary[["failed", "status"]].values.tolist() == [[3, "not_converged"]]
