@@ -77,8 +77,10 @@ class Launch:
             self._discard_damaged(plan)
             if live:
                 # Written now, so that later edits of the study file change nothing.
-                for written in (*plan.inspections, *plan.jobs):
-                    written.save()
+                for inspection in plan.inspections:
+                    inspection.save()
+                for job in plan.jobs:
+                    job.save()
         if module:
             if live:
                 self.start()  # Snakemake calls no hook of a module.
