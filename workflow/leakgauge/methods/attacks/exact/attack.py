@@ -29,7 +29,7 @@ from leakgauge.methods.attacks.exact.relaxation import (
 from leakgauge.methods.attacks.exact.variables import Variables
 
 # The work of `budget: 1` for probing, and again for search: a few seconds of each.
-WORK = 1e6
+WORK = 6e5
 # Parts of this many records are settled whatever the budget.
 SMALL = 12
 # Search is tried if about 2^SEARCHED other secrets fit. A guess is confident at odds of 2^SURE.

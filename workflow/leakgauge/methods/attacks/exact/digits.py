@@ -18,7 +18,7 @@ BLOCK_ROWS = 3000
 JITTER, DEPENDENT = 1e-13, 1e-9
 TREE_ROWS, MOST_PAIRS, QUERIES_AT_ONCE = 6, 2**17, 2**15
 # The work of listing one half-solution, and of one step of lattice reduction.
-HALF_WORK, STEP_WORK = 0.25, 10
+HALF_WORK, STEP_WORK = 0.15, 10
 MOST_HALVES = 2**24
 LATTICE_VARIABLES, DEPTH = 100, 4
 

@@ -20,7 +20,7 @@ LISTED_BITS, LEAF_BITS = 16, 11
 # Past this many variables, branching finds too little for its cost.
 BRANCHED_VARIABLES = 150
 # Probing is not begun unless the budget pays for this many programs.
-FEWEST_PROGRAMS = 12
+FEWEST_PROGRAMS = 60
 NEAR = 1e-6
 ROWS_AT_ONCE = 32
 
@@ -59,6 +59,7 @@ def probe_counts(region: Region, sizes: Array, budget: Budget) -> tuple[Region, 
     budget.ran_out |= not branch
     random, points = np.random.default_rng(0), []
     rise, fall = np.ones((2, len(sizes)), dtype=bool)
+    region = region.distinct()
     if not budget.affords(FEWEST_PROGRAMS * program_work(region)):
         return region, []
     while True:

@@ -228,6 +228,7 @@ def _caps(region: Region, variables: Variables, places: Array) -> tuple[Array, b
     stated = np.concatenate([-region.lower[places], region.upper[places]])
     caps = floored(np.fmin(stated, region.reach(signed)[1]))
     own, rest = region.reduced()
+    rest = rest.distinct()
     # A variable that no row limits adds its own best to each sum.
     outside = np.ones(len(region.least), dtype=bool)
     outside[own] = False

@@ -139,6 +139,22 @@ class Region:
         variables = np.flatnonzero(opened & (abs(rest.rows).sum(axis=0) > 0))
         return variables, rest._over(variables)
 
+    def distinct(self) -> Self:
+        """The same points, with one row for all that are equal or opposite, as a cell's are."""
+        from scipy.sparse import diags_array
+
+        keys = self.rows @ np.random.default_rng(0).standard_normal(len(self.least))
+        signs = np.where(keys < 0, -1.0, 1.0)
+        rows = diags_array(signs) @ self.rows
+        _, first, same = np.unique(np.abs(keys), return_index=True, return_inverse=True)
+        leader = np.where(
+            abs(rows - rows[first[same]]).sum(axis=1), np.arange(len(keys)), first[same]
+        )
+        lower, upper = np.where(signs > 0, [self.lower, self.upper], [-self.upper, -self.lower])
+        np.maximum.at(lower, leader, lower.copy())
+        np.minimum.at(upper, leader, upper.copy())
+        return replace(self, rows=rows, lower=lower, upper=upper).take(np.unique(leader))
+
     def parts(self) -> Iterator[tuple[Array, Self]]:
         """`reduced`, split into regions that share no row. The smallest comes first."""
         from scipy.sparse import block_array

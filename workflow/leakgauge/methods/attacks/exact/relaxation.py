@@ -13,7 +13,8 @@ BACKSTOP_SECONDS = 900
 ROOM = 1e-9
 # What starting a program costs, in entries of its matrix.
 OVERHEAD = 1500
-INTERIOR_POINT_ENTRIES = 5000
+LARGE_ENTRIES = 5000
+NEWTON_STEPS, CONJUGATE_STEPS = 40, 500
 CHUNK_ENTRIES = 2**22
 
 
@@ -50,14 +51,69 @@ def relaxed(region: Region, step: float = 1.0) -> Region:
     signed sum of rows, each one that stays behind has a coefficient of at least 1, and the slack
     is at most gδ. So this one sum holds them all within step/2 of their bounds.
     """
-    variables, rest = region.reduced()
-    if not len(variables):
-        return region
-    margins = np.fmin(step / (2 * len(variables)), (rest.most - rest.least) / 2)
+    while True:
+        variables, rest = region.reduced()
+        if not len(variables):
+            return region
+        rest = rest.distinct()
+        margins = np.fmin(step / (2 * len(variables)), (rest.most - rest.least) / 4)
+        large = rest.rows.nnz > LARGE_ENTRIES and np.isfinite(rest.most - rest.least).all()
+        narrower = _by_entropy(rest, margins) if large and rest.whole else None
+        if narrower is rest:
+            return region
+        if narrower is None:
+            break
+        region = region.merged(variables, narrower).tightened()
     found = spread(rest, margins, margins)
     if found is None:
         raise Contradiction
     return region.merged(variables, rest.certified(found[1][None])).tightened()
+
+
+def _by_entropy(region: Region, margins: Array) -> Region | None:
+    """A shortcut past the program: Newton's method for the point of greatest entropy.
+
+    If that point is `margins` inside the box, nothing is fixed and the region itself is returned.
+    If something is fixed, the steps turn into its proof. None if neither happens soon.
+    """
+    from scipy.sparse import eye_array, hstack
+    from scipy.sparse.linalg import LinearOperator, cg
+    from scipy.special import expit
+
+    (low, high), (lower, upper) = region.reach(region.rows), _roomy(region)
+    count, size = region.rows.shape
+    # Each row's sum is one more bounded variable, which makes all the limits equations.
+    columns = hstack([region.rows, -eye_array(count)], format="csr")
+    starts = np.append(region.least, np.fmax(lower, low))
+    spans = (np.append(region.most, np.fmin(upper, high)) - starts).clip(min=0)
+    across, squares, multipliers = columns.T.tocsr(), columns**2, np.zeros(count)
+    ridge = 1e-12 * (squares @ spans)
+    for _ in range(NEWTON_STEPS):
+        odds = across @ multipliers
+        point, weights = starts + spans * expit(odds), spans * expit(odds) * expit(-odds)
+        missing, diagonal = -(columns @ point), squares @ weights + ridge
+        hessian = LinearOperator(
+            (count, count), lambda v, w=weights: columns @ (w * (across @ v)) + ridge * v
+        )
+        scaling = LinearOperator((count, count), lambda v, d=diagonal: v / d)
+        step = cg(hessian, missing, rtol=1e-4, atol=1e-11, maxiter=CONJUGATE_STEPS, M=scaling)[0]
+        change = across @ step
+        x = (point + weights * change)[:size]
+        sums = region.rows @ x
+        inside = np.fmin(x - region.least, region.most - x) >= margins
+        if inside.all() and np.fmax(lower - sums, sums - upper).max() < 1e-4 * margins.min():
+            return region
+        narrower = region.certified(np.array([step, multipliers]))
+        if not narrower.open.all():
+            return narrower
+        # Halve the step while the dual objective, which is convex, rises at its end.
+        length = 1.0
+        while length > 1e-3 and change @ (starts + spans * expit(odds + length * change)) > 0.1 * (
+            missing @ step
+        ):
+            length /= 2
+        multipliers += length * step
+    return None
 
 
 def spread(region: Region, up: Array, down: Array) -> tuple[Array, Array] | None:
@@ -195,7 +251,7 @@ def _highs(costs: Array, bounds: Array, **rows: Any) -> Any:
     """SciPy's result, or None for an infeasible program."""
     from scipy.optimize import linprog
 
-    large = next(iter(rows.values())).nnz > INTERIOR_POINT_ENTRIES
+    large = next(iter(rows.values())).nnz > LARGE_ENTRIES
     # Presolve can take narrow rows for contradictory ones, and finds little in a reduced region.
     options = {"time_limit": BACKSTOP_SECONDS, "presolve": False}
     method = "highs-ipm" if large else "highs-ds"
