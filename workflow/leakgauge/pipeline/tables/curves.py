@@ -28,7 +28,7 @@ ASSESSED = (
 )
 SCORED = (
     *("balanced_accuracy", "auc", "tpr_at_1pct_fpr", "tpr_at_0_1pct_fpr"),
-    *("exposed", "exposed_positive", "certain"),
+    *("exposed", "exposed_positive", "certain", "certain_positive", "proof_complete"),
 )
 
 
@@ -102,6 +102,7 @@ class Curve:
             "target": np.full(cells, target, dtype=float),
             "success_rate": mean_of_known(succeeded),
             "exposed_precision": columns["exposed"] / np.where(confident > 0, confident, np.nan),
+            "decimals_to_keep": np.fmin.reduce(scored["decimals_to_keep"], axis=1),
             "rms_error": np.sqrt(mean_of_known(scored["squared_error"])),
             "class_accuracy": self._by_class(scored["class_accuracy"]),
             # A guarantee is only as good as its worst replicate.

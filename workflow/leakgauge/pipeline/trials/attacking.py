@@ -13,6 +13,8 @@ from leakgauge.methods.releases import Mechanism
 from leakgauge.pipeline.trials.replicates import Replicate
 from leakgauge.pipeline.trials.sweep import Sweep, batch_draws
 
+PROVEN = ("certain", "certain_positive", "proof_complete")
+
 
 def run_trials(
     sweep: Sweep,
@@ -49,9 +51,9 @@ def attack_scales(
     trials = _Trials(mechanism, attack, (attacker or Attacker()).view(data, stream))
     hamming = np.zeros((len(scales), draws), dtype=np.int32)
     status = np.zeros((len(scales), draws), dtype=np.int8)
-    totals = {name: np.zeros(len(scales)) for name in (*MEASURES, "certain")}
+    totals = {name: np.zeros(len(scales)) for name in (*MEASURES, *PROVEN)}
     totals["class_accuracy"] = np.zeros((len(scales), classes))
-    measured = set()
+    measured, decimals = set(), np.full(len(scales), np.nan)
     rows = sum(channel.query.matrix.shape[0] for channel in mechanism.channels)
     width = batch_draws(rows, classes * len(data.secret))
     for first in range(0, draws, width):
@@ -61,6 +63,7 @@ def attack_scales(
             measures = trials.score(outcome)
             status[place, span] = outcome.status
             hamming[place, span][outcome.status == Status.OK] = measures.pop("hamming")
+            decimals[place] = np.fmin.reduce(outcome.decimals, initial=decimals[place])
             measured |= measures.keys()
             for name, values in measures.items():
                 totals[name][place] += values.sum(axis=0)
@@ -69,7 +72,7 @@ def attack_scales(
         name: (total.T / np.where(counts * (name in measured), counts, np.nan)).T
         for name, total in totals.items()
     }
-    return {"hamming": hamming, "status": status, **means}
+    return {"hamming": hamming, "status": status, "decimals_to_keep": decimals, **means}
 
 
 @dataclass(frozen=True)
@@ -80,6 +83,9 @@ class _Outcome:
     status: Array
     chances: Array | None
     certain: Array | None
+    """Whether each record is proven."""
+    complete: Array
+    decimals: Array
 
 
 class _Trials:
@@ -112,19 +118,37 @@ class _Trials:
         good = slice(None) if ended.all() else ended
         chances = None if outcome.chances is None else outcome.chances[good]
         measures = self._scorer.score(outcome.scores[good], chances)
-        return measures | ({} if outcome.certain is None else {"certain": outcome.certain[good]})
+        if outcome.certain is None:
+            return measures
+        # The scorer was given no chance for a certain record: it counts whatever its value.
+        certain = outcome.certain[good]
+        proven = {"certain": certain.sum(axis=1), "proof_complete": outcome.complete[good]}
+        for name in measures.keys() & {"confident", "exposed"}:
+            measures[name] = measures[name] + proven["certain"]
+        if "exposed_positive" in measures:
+            positive = self._secret[self._view.scored] if self._type.width == 1 else True
+            proven["certain_positive"] = (certain & positive).sum(axis=1)
+            measures["exposed_positive"] = measures["exposed_positive"] + proven["certain_positive"]
+        return measures | proven
 
     def _outcome(self, draws: list[Array], scale: float) -> _Outcome:
         found = self._estimate(self._mechanism.publish(self._secret, draws, scale), scale)
         scores = self._scorer.arrange(found.scores[self._entries])
-        chances, certain = scores if self._attack.gives_probabilities else None, None
-        if found.confidence is not None:
-            chances = self._scorer.arrange(found.confidence[self._entries])
-        elif isinstance(self._type, Continuous):
-            chances = None
+        own, status, certain = found.confidence, found.status, None
+        if self._attack.gives_probabilities and not isinstance(self._type, Continuous):
+            own = found.scores
+        plain = own is found.scores and found.proven is None
+        own = None if own is None else own[self._entries]
         if found.proven is not None:
-            certain = self._type.certain(*(end[self._entries] for end in found.proven)).sum(axis=0)
-        return _Outcome(scores, found.status, chances, certain)
+            lower, upper = (end[self._entries] for end in found.proven)
+            truth = self._type.encode(self._secret[self._view.scored])
+            false = ((truth < lower) | (truth > upper)).any(axis=0)
+            status = np.where(false, Status.CONTRADICTORY, status)
+            certain = self._type.certain(lower, upper).T
+            own = None if own is None else np.where(self._type.entries(certain).T, np.nan, own)
+        chances = scores if plain else None if own is None else self._scorer.arrange(own)
+        assert found.complete is not None and found.decimals is not None
+        return _Outcome(scores, status, chances, certain, found.complete, found.decimals)
 
     def _estimate(self, outputs: list[Output], scale: float) -> Estimate:
         """The attacker's side, which has its knowledge and the outputs."""
@@ -132,6 +156,7 @@ class _Trials:
         status = np.max([output.statuses for output in outputs], axis=0)
         shape = self._type.width * len(knowledge.public), len(status)
         scores, confidence, proven = np.zeros(shape), None, None
+        complete, decimals = np.ones(len(status), dtype=bool), np.full(len(status), np.nan)
         published = np.flatnonzero(status == Status.OK)
         singly = mechanism.per_draw or not published.size
         for columns in published[:, None] if singly else [published]:
@@ -146,4 +171,6 @@ class _Trials:
             if estimate.proven is not None:
                 proven = proven or (np.full(shape, -np.inf), np.full(shape, np.inf))
                 proven[0][:, columns], proven[1][:, columns] = estimate.proven
-        return Estimate(scores, status, proven, confidence)
+            if estimate.complete is not None:
+                complete[columns], decimals[columns] = estimate.complete, estimate.decimals
+        return Estimate(scores, status, proven, confidence, complete, decimals)
