@@ -133,8 +133,11 @@ class ClassScorer(Scorer):
             measures[name] = np.mean([rank[name] for rank in ranks], axis=0)
         if chances is None:
             return measures
-        measures |= _exposure(*self._sure(chances))
-        return measures | ({} if self._counted.all() else {"exposed_positive": measures["exposed"]})
+        sure, right = self._sure(chances)
+        # With no class named as sensitive, those but the commonest stand for a bit's 1.
+        commonest = self._counted.all() & (self._secret == self._shares.argmax())
+        positive = (right & ~commonest).sum(axis=1)
+        return measures | _exposure(sure, right) | {"exposed_positive": positive}
 
     def exposed(self, arranged: Array, chances: Array) -> Array:
         return self._sure(chances)[1]

@@ -220,6 +220,8 @@ class Continuous(Secret):
     """The range that the user declared. It never comes from the values."""
     integers: bool = False
     """Whether every value is a whole number, as a grade is."""
+    mode: float | None = None
+    """A guess that reaches `modal_share`. None if `centre` does."""
 
     name = "continuous"
 
@@ -230,9 +232,11 @@ class Continuous(Secret):
         """The type whose prior is the distribution of `values`."""
         ordered = np.sort(values)
         ends = np.searchsorted(ordered, ordered + 2 * widened(tolerance), side="right")
-        share = (ends - np.arange(len(ordered))).max() / len(ordered)
-        prior = float(ordered.mean()), float(ordered.std()), float(share)
-        return cls(tolerance, *prior, limits, bool((ordered % 1 == 0).all()))
+        first = int((ends - np.arange(len(ordered))).argmax())
+        window = ordered[first : ends[first]]
+        prior = float(ordered.mean()), float(ordered.std()), len(window) / len(ordered)
+        mode = float(window[0] + window[-1]) / 2
+        return cls(tolerance, *prior, limits, bool((ordered % 1 == 0).all()), mode)
 
     @property
     def whole(self) -> bool:

@@ -3,16 +3,20 @@
 import hashlib
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from leakgauge.commands.audit.request import EXAMPLES, AuditRequest, Tree, planned_release
-from leakgauge.core import LeakgaugeError
+from leakgauge.core import LeakgaugeError, Secret
 from leakgauge.files.tables import Reading
+from leakgauge.methods.datasets.real import Table
 from leakgauge.methods.noise import Noise
 from leakgauge.methods.releases import Release
 from leakgauge.pipeline.jobs.cache import atomic_file
+from leakgauge.pipeline.jobs.naming import Names
 from leakgauge.pipeline.jobs.outline import Outline
+from leakgauge.pipeline.jobs.tasks import inspect
 from leakgauge.pipeline.study.config import Budget, Limits, TooLargeError, build_study
 from leakgauge.pipeline.study.grid import Axes, resolve
 from leakgauge.pipeline.study.study_file import study_text
@@ -21,6 +25,8 @@ EPSILONS = (0.3, 1, 3, 10)
 EXAMPLE_MECHANISMS = ("gaussian", "optimal_gaussian", "randomized_response")
 MECHANISMS = ("gaussian", "optimal_gaussian", "laplace", "input_gaussian", "randomized_response")
 PLANNED_DRAWS, SWEEP_DRAWS = 20, 8
+PLANTED_SHARE, PLANTED_REPLICATES, PLANTED_DRAWS = 0.2, 5, 4
+PLANTED_SECONDS = 10
 # Estimated seconds on one core. What nobody asked for by name gets less patience.
 OPTIMAL_SECONDS, EXAMPLE_SECONDS, PLANNED_SECONDS = 20, 180, 3600
 CHOICES = "Audit a sample with --sample N, or use fewer columns with --public"
@@ -32,8 +38,13 @@ class Composer:
     request: AuditRequest
     dataset: Tree
     reading: Reading
+    attacker: Tree = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     _estimates: dict[str, float] = field(default_factory=dict)
+
+    @cached_property
+    def _secret_type(self) -> Secret:
+        return inspect(Table.model_validate(self.dataset), Names({})).shape.secret_type
 
     def study(self) -> Tree:
         request = self.request
@@ -90,9 +101,17 @@ class Composer:
         asked = [release["kind"], *(f"{k}={release[k]}" for k in ("k", "loss") if k in release)]
         start = f"`--release {' '.join(asked)}` was not run"
         name, planned = next(iter(experiments.items()))
+        part = self._parts(name, release)[0]
+        if self.attacker.get("known_rows", 1) < 1 and not part.separable:
+            return f"{start}: it cannot be read without every record's public columns."
+        try:
+            part.check_secret(self._secret_type)
+        except LeakgaugeError:
+            return f"{start}: it is not for a {self._secret_type.name} secret."
         if self.request.epsilon is not None and not self._fitting(
             name, release, [planned["noise"]]
         ):
+            Noise.model_validate(planned["noise"]).check_secret(self._secret_type)
             return f"{start}: this noise gives it no ε."
         try:
             seconds = self.seconds(experiments)
@@ -106,7 +125,7 @@ class Composer:
     def _whole(self, trials: dict[str, Tree], examples: bool = False) -> Tree:
         request = self.request
         verdict = {
-            "planned": [name for name in trials if not name.endswith("with_noise")],
+            "planned": [name for name in trials if not name.endswith(("with_noise", "planted"))],
             "examples": examples or None,
             "fail_above": request.fail_above,
             "max_exposed": request.max_exposed,
@@ -124,11 +143,13 @@ class Composer:
         noise = {"kind": request.noise or "gaussian"} | noise if noise else unstated
         attacks = ["least_squares", "posterior"]
         if request.noise == "outliers" or "suppress_below" in release:
-            attacks.append("box_lp_decoding")  # It ignores wild entries, and obeys limits exactly.
+            # It ignores wild entries, and obeys limits exactly.
+            attacks.append("box_lp_decoding" if self._secret_type.bounded else "lp_decoding")
         experiments = {planned: self._experiment(release, noise, attacks, PLANNED_DRAWS)}
 
         if request.released:
             release = release | {"simulate": True}
+        experiments |= self._planted(swept.replace("with_noise", "planted"), release, noise)
         kinds = [k for k in dict.fromkeys(["gaussian", request.noise]) if k not in (None, "none")]
         attacks = attacks[:2] if len(kinds) == 1 else attacks
         sweeps = self._fitting(planned, release, [{"kind": k, "scale": "auto"} for k in kinds])
@@ -149,7 +170,18 @@ class Composer:
 
     def _experiment(self, release: Tree, noise: Any, attacks: list[str], draws: int) -> Tree:
         parts = {"dataset": self.dataset, "release": release, "noise": noise}
-        return parts | {"attack": attacks, "draws": draws}
+        assumed = {"attacker": self.attacker} if self.attacker else {}
+        return parts | assumed | {"attack": attacks, "draws": draws}
+
+    def _planted(self, name: str, release: Tree, noise: Tree) -> dict[str, Tree]:
+        """The planned release on redrawn secrets, if that is quick."""
+        experiment = self._experiment(release, noise, ["posterior"], PLANTED_DRAWS)
+        dataset = self.dataset | {"plant": PLANTED_SHARE}
+        trials = {name: experiment | {"dataset": dataset, "replicates": PLANTED_REPLICATES}}
+        try:
+            return trials if self.seconds(trials) <= PLANTED_SECONDS else {}
+        except LeakgaugeError:  # If the release is at fault, its own experiment says so.
+            return {}
 
     def _quick(self, release: Tree, noise: Tree) -> bool:
         """False for a covariance that would take long to optimise."""
@@ -161,15 +193,18 @@ class Composer:
         except LeakgaugeError:  # If the release is at fault, its own experiment says so.
             return False
 
-    def _fitting(self, name: str, release: Tree, noises: list[Tree]) -> list[Tree]:
-        """The noises that can be applied to this release."""
-        axes, place = Axes(Path.cwd(), Budget(Limits())), ("trials", name)
+    def _parts(self, name: str, given: Tree, family: Any = Release) -> list[Any]:
+        axes, place = Axes(Path.cwd(), Budget(Limits())), ("trials", name, family.__name__.lower())
         sizes = {"n": self.reading.rows_used, "d": len(self.reading.names("public"))}
-        parts = [resolve(d, sizes).part for d in axes.expand(release, Release, (*place, "release"))]
-        fitting = []
+        return [resolve(draft, sizes).part for draft in axes.expand(given, family, place)]
+
+    def _fitting(self, name: str, release: Tree, noises: list[Tree]) -> list[Tree]:
+        """The noises that can be applied to this release, and to this type of secret."""
+        parts, fitting = self._parts(name, release), []
         for noise in noises:
-            law = resolve(axes.expand(noise, Noise, (*place, "noise"))[0], sizes).part
+            law = self._parts(name, noise, Noise)[0]
             try:
+                law.check_secret(self._secret_type)
                 for part in parts:
                     part.check_noise(law)
             except LeakgaugeError:

@@ -38,9 +38,23 @@ def settings(row: Row, *parts: str) -> Row:
     return {k: v for k, v in row.items() if k.partition("_")[0] in parts and k not in NOT_SETTINGS}
 
 
+def scored(row: Row) -> int:
+    """The records on which the attack was judged. Older results judged them all."""
+    return int(row.get("scored", row["n"]))
+
+
+def secret_name(row: Row) -> str:
+    return str(row.get("dataset_secret_type", "binary"))
+
+
+def lower_of(row: Row, *names: str) -> float | None:
+    """The least of those columns that are not null, such as the two ceilings."""
+    return min((row[name] for name in names if name in row), default=None)
+
+
 def release_key(row: Row, *without: str) -> Hashable:
-    """Equal for one release of one dataset, in whichever experiment and under whichever noise."""
-    named = settings(row, "n", "d", "dataset", "kernel", "release")
+    """Equal for one release of one dataset and for one attacker, in whichever experiment and under whichever noise."""
+    named = settings(row, "n", "d", "dataset", "kernel", "release", "attacker")
     return tuple(item for item in named.items() if item[0] not in without)
 
 

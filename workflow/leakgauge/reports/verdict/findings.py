@@ -34,6 +34,19 @@ class Protection(Settings):
     count_error: float | None
 
 
+class Planted(Settings):
+    """The same release and noise, attacked on records whose secrets were redrawn at random."""
+
+    records: int
+    """In each replicate."""
+    accuracy: float
+    exposed: float
+    ceiling: float | None
+    """The lower of the two, which no attack can pass."""
+    gives_away: bool | None
+    """Whether the attacks learn of these secrets. None if not, but an attack failed."""
+
+
 class Finding(Settings):
     """One planned release at its planned noise."""
 
@@ -64,6 +77,13 @@ class Finding(Settings):
     certain: float | None = None
     """Records whose secret the hard limits prove, as a mean over the draws. All are `exposed`."""
     certain_positive: float | None = None
+    secret_type: str = "binary"
+    rms_error: float | None = None
+    class_accuracy: dict[str, float] | None = None
+    known_secrets: float = 0.0
+    """With `known_rows`, the attacker that was assumed. `records` counts those that were scored."""
+    known_rows: float = 1.0
+    planted: Planted | None = None
     assumptions: tuple[str, ...] = ()
     """The bins, levels and units that were taken, and the columns that were left out."""
     lines: tuple[str, ...] = ()

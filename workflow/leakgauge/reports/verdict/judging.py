@@ -6,11 +6,21 @@ from typing import Any
 from leakgauge.methods.bounds.privacy import largest_delta, usual_delta
 from leakgauge.pipeline.jobs.results import Results
 from leakgauge.reports.verdict import remedies
-from leakgauge.reports.verdict.cells import Cell, Row, cells_of, grouped, release_key, rows_of
+from leakgauge.reports.verdict.cells import (
+    Cell,
+    Row,
+    cells_of,
+    grouped,
+    lower_of,
+    release_key,
+    rows_of,
+    secret_name,
+)
 from leakgauge.reports.verdict.findings import Finding, Verdict
 from leakgauge.reports.verdict.planned import STATUS_WORDS, Context, finding_on
 from leakgauge.reports.verdict.rules import Rule
 from leakgauge.reports.verdict.words import (
+    attacker_of,
     dataset_words,
     kernel_words,
     noise_words,
@@ -21,7 +31,7 @@ from leakgauge.reports.verdict.words import (
 
 LIMITS = (
     "An attack that fails proves nothing: a stronger one may succeed. Only a guarantee binds all.",
-    "ε covers one secret bit of one row: not membership, the other columns, a person with several"
+    "ε covers the secret of one row: not membership, the other columns, a person with several"
     " rows, or other releases. It is void if the release was tuned on the secret.",
     "The noise here is seeded, for study. Draw the noise that you publish from a secure source.",
 )
@@ -71,6 +81,10 @@ def _findings(
 ) -> list[Finding]:
     others = [cell for cell in cells if cell.rows[0]["experiment"] not in planned]
     same = grouped(others, lambda cell: release_key(cell.rows[0]))
+    planted = grouped(
+        (cell for cell in others if "dataset_plant" in cell.rows[0]),
+        lambda cell: release_key(cell.rows[0], "dataset_plant"),
+    )
     curves = grouped(thresholds, release_key)
     findings = []
     for cell in cells:
@@ -84,13 +98,16 @@ def _findings(
                 _ones_are_rarer(row, readings),
                 [column for reading in readings for column in reading["columns"]],
                 provenance.get("assumptions", {}).get(row["experiment"], []),
+                planted.get(release_key(row), []),
             )
             findings.append(finding_on(cell, rule, context))
     return sorted(findings, key=lambda one: list(STATUS_WORDS).index(one.status))
 
 
 def _ones_are_rarer(row: Row, readings: Sequence[dict[str, Any]]) -> bool:
-    for reading in readings:
+    if secret_name(row) != "binary":
+        return True  # `exposed_positive` then counts the classes that matter.
+    for reading in (one for one in readings if one["ones"]):
         ones, zeros = reading["ones"], reading["zeros"]
         if abs(max(ones, zeros) / (ones + zeros) - row["majority"]) < 1e-9:
             return bool(ones <= zeros)
@@ -167,6 +184,8 @@ def _trials_lines(cells: Sequence[Cell], thresholds: Sequence[Row]) -> list[str]
         found = [_curve_words(row, by_noise[row["noise"]]) for row in curves.get(key, [])[:SHOWN]]
         if max(first["majority"], first.get("imputation", 0)) >= first["target"]:
             found.append(f"A baseline reaches {share(first['target'])} with no release.")
+        if "attacker_known_rows" in first:
+            found.append(f"The attacker has {attacker_of(first).describe()}.")
         lines.append(f"{release_words(first)} on {dataset_words(first)}. {' '.join(found)}")
         lines += remedies.protection_lines(remedies.protections(own), own)
     if len(releases) > SHOWN:
@@ -184,8 +203,13 @@ def _curve_words(row: Row, cells: Sequence[Cell]) -> str:
         words = f"The best result is {share(best['accuracy'])} rebuilt, with {noise}"
     else:
         return f"Every attack failed with {noise}, which proves nothing."
-    if "ceiling_threshold" in row and cells[0].rows[0]["ceiling_holds"]:
-        words += f"; past {number(row['ceiling_threshold'])} no attack can reach {target}"
+    held = [r for r in (cell.rows[0] for cell in cells) if r.get("information_ceiling_holds")]
+    limit = lower_of(row, "ceiling_threshold", "information_threshold")
+    most = max((one["information_ceiling"] for one in held), default=1.0)
+    if len(held) == len(cells) and most < row["target"]:
+        words += f"; no attack can pass {share(most)}" + " at any noise tried" * (len(cells) > 1)
+    elif limit and cells[0].rows[0]["ceiling_holds"]:
+        words += f"; past {number(limit)} no attack can reach {target}"
     if row["status"] == "attack_failed":
         words += " (an attack failed, so the true figure may be worse)"
     return f"{words}."

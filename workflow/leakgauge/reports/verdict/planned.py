@@ -1,17 +1,23 @@
 """The finding on one planned release."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from leakgauge.core import listed
 from leakgauge.reports.verdict import remedies
-from leakgauge.reports.verdict.cells import Cell, Row
+from leakgauge.reports.verdict.cells import Cell, Row, scored, secret_name
 from leakgauge.reports.verdict.findings import Finding
+from leakgauge.reports.verdict.planted import planted_line, planted_result
 from leakgauge.reports.verdict.rules import RARE, Rule, default_harm, is_protected
 from leakgauge.reports.verdict.words import (
+    attacker_of,
     count,
     guarantee_words,
+    majority_words,
     noise_words,
+    number,
+    positive_words,
     release_words,
     share,
 )
@@ -37,6 +43,7 @@ class Context:
     columns: Sequence[Row]
     """How each column of its table was read."""
     assumptions: Sequence[str]
+    planted: Sequence[Cell] = ()
 
 
 def finding_on(cell: Cell, rule: Rule, context: Context) -> Finding:
@@ -44,7 +51,9 @@ def finding_on(cell: Cell, rule: Rule, context: Context) -> Finding:
     status, reason = rule.apply(cell, rarer)
     if status == "not_shown_broken" and (doubt := _dropped_groups(context.columns)):
         status, reason = "inconclusive", doubt
-    assumptions = (*context.assumptions, *_left_out(context.columns))
+    attacker, planted = attacker_of(best), planted_result(cell, context.planted)
+    assumed = f"The attacker is assumed to have {attacker.describe()}."
+    assumptions = (assumed, *context.assumptions, *_left_out(context.columns))
     options = remedies.protections(context.unsuppressed, best.get("noise_epsilon"))
     breakages = remedies.breakages(
         context.cells, context.thresholds, lambda other: rule.apply(other, rarer)[0] == "broken"
@@ -56,7 +65,9 @@ def finding_on(cell: Cell, rule: Rule, context: Context) -> Finding:
     if status != "broken" and rule.gated and (harm := default_harm(cell, rarer)):
         lines.append(f"Without your gate it would count as broken: {harm}.")
     lines += _certain_lines(cell.proving)
-    lines += [*_exposure_lines(exposing, rarer), *_accuracy_lines(best), _guarantee_line(best)]
+    lines += [*_exposure_lines(exposing, rarer), *_accuracy_lines(best)]
+    lines += [planted_line(planted, cell)] if planted else []
+    lines.append(_guarantee_line(best))
     lines += map(remedies.breakage_line, breakages)
     if options and "release_suppress_below" in best:
         lines.append("A guarantee needs every count to be published, with noise:")
@@ -67,7 +78,7 @@ def finding_on(cell: Cell, rule: Rule, context: Context) -> Finding:
         release=best["release"],
         noise=best["noise"],
         scale=best.get("noise_scale"),
-        records=best["n"],
+        records=scored(best),
         status=status,
         reason=reason,
         attack=best["attack"] if "accuracy" in best else None,
@@ -86,6 +97,12 @@ def finding_on(cell: Cell, rule: Rule, context: Context) -> Finding:
         better_buy=remedies.better_buy(options),
         certain=cell.proving.get("certain"),
         certain_positive=cell.proving.get("certain_positive"),
+        secret_type=secret_name(best),
+        rms_error=best.get("rms_error"),
+        class_accuracy=json.loads(best.get("class_accuracy", "null")),
+        known_secrets=attacker.known_secrets,
+        known_rows=attacker.known_rows,
+        planted=planted,
         assumptions=assumptions,
         lines=tuple(lines),
     )
@@ -110,10 +127,10 @@ def _left_out(columns: Sequence[Row]) -> list[str]:
 def _certain_lines(row: Row) -> list[str]:
     if not row:
         return []
-    line = f"Certain: {count(row['certain'])} of {row['n']:,} records"
+    line = f"Certain: {count(row['certain'])} of {scored(row):,} records"
     line += " on average" * (row["trials"] > 1) + " are proven by the published numbers"
     if row["certain"] and "certain_positive" in row:
-        line += f", {count(row['certain_positive'])} of them with secret 1"
+        line += f", {count(row['certain_positive'])} of them {positive_words(row)}"
     if row["proof_complete"] < 1:
         line += ". The budget for whole-number reasoning ran out, so there may be more"
     return [f"{line}."]
@@ -122,18 +139,21 @@ def _certain_lines(row: Row) -> list[str]:
 def _exposure_lines(row: Row, ones_are_rarer: bool) -> list[str]:
     if "exposed" not in row:
         return []
-    line = f"Exposed: {count(row['exposed'])} of {row['n']:,} records"
+    line = f"Exposed: {count(row['exposed'])} of {scored(row):,} records"
     line += " on average" * (row["trials"] > 1) + " are guessed right with 99% confidence"
     if not row["exposed"]:
         return [f"{line}."]
-    line += f", {count(row['exposed_positive'])} of them with secret 1"
+    if "exposed_positive" in row:
+        line += f", {count(row['exposed_positive'])} of them {positive_words(row)}"
     lines = [f"{line}. Of all guesses that sure, {share(row['exposed_precision'])} are right."]
     if is_protected(row):
         lines.append(
             "Under the guarantee, such guesses rest on what the release says of similar people,"
             " and hardly on the record's own secret."
         )
-    elif row["majority"] > RARE:
+    elif row["majority"] > RARE and secret_name(row) == "categorical":
+        lines.append(f"By default only a certain record, or one {positive_words(row)}, counts.")
+    elif row["majority"] > RARE and secret_name(row) == "binary":
         lines.append(
             f"A {int(not ones_are_rarer)} is easy to guess for a secret this rare, so by default"
             f" only an exposed {int(ones_are_rarer)} or a certain record counts as broken."
@@ -147,13 +167,23 @@ def _accuracy_lines(row: Row) -> list[str]:
     line = f"Accuracy: {share(row['accuracy'])} by {row['attack']}"
     if "balanced_accuracy" in row and row["accuracy"] < 1:
         line += f" ({share(row['balanced_accuracy'])} balanced)"
-    line += f". With no release: {share(row['majority'])} by guessing the commoner value"
+    if "rms_error" in row:
+        line += (
+            f", within {number(row['dataset_tolerance'])} (RMS error {number(row['rms_error'])})"
+        )
+    line += f". With no release: {share(row['majority'])} by {majority_words(row)}"
     if "imputation" in row:
         line += f", {share(row['imputation'])} by imputing from the public columns"
-    return [f"{line}."]
+    classes = json.loads(row.get("class_accuracy", "{}"))
+    named = json.loads(row.get("dataset_sensitive", "[]"))
+    order = sorted(classes, key=lambda name: (name not in named, -classes[name]))
+    each = listed([f"{name} {share(classes[name])}" for name in order])
+    return [f"{line}.", *([f"Accuracy by class: {each}."] if classes else [])]
 
 
 def _guarantee_line(row: Row) -> str:
+    if secret_name(row) == "continuous" and "dataset_secret_range" not in row:
+        return "It has no guarantee, and no noise gives one until --secret-range bounds the secret."
     if "epsilon" not in row:
         return "As planned, it has no guarantee."
     weak = " That is too large to mean much." if row["epsilon"] > 10 else ""

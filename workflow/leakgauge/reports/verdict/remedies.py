@@ -2,10 +2,16 @@
 
 from collections.abc import Callable, Sequence
 
-from leakgauge.reports.verdict.cells import Cell, Row, grouped
+from leakgauge.reports.verdict.cells import Cell, Row, grouped, secret_name
 from leakgauge.reports.verdict.findings import Breakage, Protection
 from leakgauge.reports.verdict.rules import STRONG_EPSILON
-from leakgauge.reports.verdict.words import guarantee_words, noise_words, number, share
+from leakgauge.reports.verdict.words import (
+    guarantee_words,
+    majority_words,
+    noise_words,
+    number,
+    share,
+)
 
 # Costs this close are within the sampling error of their estimates.
 ACCURACY_TIE, ERROR_TIE = 0.02, 0.05
@@ -101,7 +107,8 @@ def protection_lines(options: Sequence[Protection], cells: Sequence[Cell]) -> li
             if "model_accuracy" in quietest:
                 line += f", against {share(quietest['model_accuracy'])} with the least noise"
         elif option.count_error is not None:
-            line += f": counts are off by about {number(option.count_error)}"
+            what = "the numbers" if secret_name(quietest) == "continuous" else "counts"
+            line += f": {what} are off by about {number(option.count_error)}"
             if "release_rms" in quietest:
                 line += f", where a typical one is {number(quietest['release_rms'])}"
         if option.accuracy is not None and option.accuracy >= quietest["target"] > majority:
@@ -109,11 +116,11 @@ def protection_lines(options: Sequence[Protection], cells: Sequence[Cell]) -> li
         lines.append(f"{line}.")
     accuracies = [o.model_accuracy for o in options if o.model_accuracy is not None]
     useless = bool(accuracies) and max(accuracies) <= majority
-    caveat = " Even so, the model does no better than guessing the commoner value." * useless
+    caveat = f" Even so, the model does no better than {majority_words(quietest)}." * useless
     if winner := better_buy(options):
         lines.append(f"The better buy at this ε: {noise_words(winner)}.{caveat}")
     elif useless:
-        lines.append("At this ε the model does no better than guessing the commoner value.")
+        lines.append(f"At this ε the model does no better than {majority_words(quietest)}.")
     elif len(accuracies) > 1 or sum(o.count_error is not None for o in options) > 1:
         lines.append("No mechanism is clearly the better buy at this ε.")
     return lines

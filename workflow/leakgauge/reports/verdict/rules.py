@@ -3,11 +3,11 @@
 import math
 from dataclasses import dataclass
 
-from leakgauge.reports.verdict.cells import Cell, Row
+from leakgauge.reports.verdict.cells import Cell, Row, scored
 from leakgauge.reports.verdict.findings import Status
-from leakgauge.reports.verdict.words import count, share
+from leakgauge.reports.verdict.words import count, majority_words, share
 
-# Up to this ε, a record's own bit moves the odds of any guess by a factor below 3. What an attack
+# Up to this ε, a record's own secret moves the odds of any guess by a factor below 3. What an attack
 # is then sure of, it has learnt about people like that one.
 STRONG_EPSILON = 1.0
 # Past this majority share, little evidence is needed to be 99% sure of the commoner value.
@@ -45,7 +45,7 @@ class Rule:
         gate = self.fail_above
         if gate is None or best.get("accuracy", 0) <= gate:
             return None
-        if gate > best["majority"] or _beats(best, best["majority"]) or _is_rebuilt(best):
+        if gate > best["majority"] or beats(best, best["majority"]) or _is_rebuilt(best):
             return f"accuracy {share(best['accuracy'])} is above your gate of {share(gate)}"
         return None
 
@@ -63,7 +63,7 @@ class Rule:
             return "no attack counted the exposed records. Add the attack `posterior`"
         if self.fail_above is not None and best["accuracy"] > self.fail_above:
             return (
-                f"always guessing the commoner value scores {share(best['majority'])}, so a gate"
+                f"always {majority_words(best)} scores {share(best['majority'])}, so a gate"
                 f" of {share(self.fail_above)} cannot judge the release. Raise it, or use"
                 " --max-exposed"
             )
@@ -84,7 +84,7 @@ def default_harm(cell: Cell, ones_are_rarer: bool) -> str | None:
         return None
     if _telling_exposure(cell.exposing, ones_are_rarer) >= SOMEONE:
         return "an attack is sure of some records' secrets, and is right"
-    if _beats(best, max(best["majority"], best.get("imputation", 0))):
+    if beats(best, max(best["majority"], best.get("imputation", 0))):
         return "an attack clearly beats the baselines"
     return None
 
@@ -109,14 +109,14 @@ def _is_rebuilt(row: Row) -> bool:
     return row["accuracy"] >= row["target"] and 2 * (1 - row["accuracy"]) < 1 - row["majority"]
 
 
-def _beats(row: Row, baseline: float) -> bool:
+def beats(row: Row, baseline: float) -> bool:
     """By two standard errors, and by a tenth of the baseline's errors."""
-    chance = 2 * math.sqrt(baseline * (1 - baseline) / row["n"])
+    chance = 2 * math.sqrt(baseline * (1 - baseline) / scored(row))
     return row["accuracy"] - baseline > max(chance, (1 - baseline) / 10)
 
 
 def _telling_exposure(row: Row, ones_are_rarer: bool) -> float:
     exposed, ones = row.get("exposed", 0), row.get("exposed_positive", 0)
-    if row["majority"] <= RARE:
+    if row["majority"] <= RARE or "exposed_positive" not in row:
         return exposed
     return ones if ones_are_rarer else exposed - ones

@@ -2,8 +2,9 @@
 
 from pathlib import PurePath
 
+from leakgauge.methods.attacker import Attacker
 from leakgauge.methods.releases.marginals import NO_BINS
-from leakgauge.reports.verdict.cells import Row, settings
+from leakgauge.reports.verdict.cells import Row, secret_name, settings
 
 RELEASES = {
     "kernel_ridge": "Kernel ridge coefficients",
@@ -23,7 +24,7 @@ NOISES = {
 }
 # Settings at these values would only lengthen a name.
 USUAL = {"cells": ("positive",), "bins": (5, NO_BINS), "penalty": (0,)}
-UNSAID = ("path", "secret", "positive")
+UNSAID = ("path", "secret", "positive", "statistic")
 
 
 def number(value: float) -> str:
@@ -40,6 +41,25 @@ def count(value: float) -> str:
     return f"{value:,.1f}".removesuffix(".0") if value >= 1 else f"{value:.2g}"
 
 
+def majority_words(row: Row) -> str:
+    """The best guess that ignores the record."""
+    guess = {"binary": "the commoner value", "categorical": "the commonest class"}
+    return f"guessing {guess.get(secret_name(row), 'one value for everybody')}"
+
+
+def positive_words(row: Row) -> str:
+    """Which records `exposed_positive` counts."""
+    if secret_name(row) == "binary":
+        return "with secret 1"
+    return "in a sensitive class" if "dataset_sensitive" in row else "outside the commonest class"
+
+
+def attacker_of(row: Row) -> Attacker:
+    return Attacker(
+        **{k.removeprefix("attacker_"): v for k, v in settings(row, "attacker").items()}
+    )
+
+
 def noise_words(kind: str, scale: float | None = None) -> str:
     if kind == "none" or scale == 0:
         return "no noise"
@@ -53,6 +73,8 @@ def guarantee_words(epsilon: float, delta: float) -> str:
 
 def release_words(row: Row) -> str:
     name = RELEASES.get(row["release"]) or str(row["release"])
+    if row.get("release_statistic") == "mean" or secret_name(row) == "continuous":
+        name = name.replace("of counts", f"of {row.get('release_statistic', 'sum')}s")
     if "release_path" in row:
         name += f" in {PurePath(row['release_path']).name}"
     return name + _details(settings(row, "kernel", "release"), "release")
@@ -61,7 +83,9 @@ def release_words(row: Row) -> str:
 def dataset_words(row: Row) -> str:
     name = PurePath(row["dataset_path"]).name if "dataset_path" in row else row["dataset"]
     shuffled = ", secret shuffled" if row.get("dataset_shuffle") else ""
-    return f"{name} (n = {row['n']:,}, d = {row['d']:,}{shuffled})"
+    planted = f", {share(row['dataset_plant'])} planted" if "dataset_plant" in row else ""
+    typed = f", {secret_name(row)} secret" * (secret_name(row) != "binary")
+    return f"{name} (n = {row['n']:,}, d = {row['d']:,}{typed}{shuffled}{planted})"
 
 
 def kernel_words(row: Row) -> str:
