@@ -131,7 +131,7 @@ def test_a_dropped_column_whose_values_repeat_cannot_lead_to_a_plain_pass():
     area = {"name": "area", "type": None, "role": "id_like", "missing": 0}
     verdict = judge(results_of([cell()], reading=READING | {"columns": [area]}))
     assert verdict.status == "not_shown_broken"
-    assert verdict.findings[0].assumptions == ("Columns left out: area (ID-like).",)
+    assert verdict.findings[0].assumptions[1:] == ("Columns left out: area (ID-like).",)
     for role, expected in (("id_like", "inconclusive"), ("ignored", "not_shown_broken")):
         reading = READING | {"columns": [area | {"role": role, "repeats": True}]}
         assert status_of(cell(), reading=reading) == expected

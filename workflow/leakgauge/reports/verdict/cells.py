@@ -53,7 +53,7 @@ def lower_of(row: Row, *names: str) -> float | None:
 
 
 def release_key(row: Row, *without: str) -> Hashable:
-    """Equal for one release of one dataset and for one attacker, in whichever experiment and under whichever noise."""
+    """Equal for one release, dataset and attacker, in any experiment and under any noise."""
     named = settings(row, "n", "d", "dataset", "kernel", "release", "attacker")
     return tuple(item for item in named.items() if item[0] not in without)
 

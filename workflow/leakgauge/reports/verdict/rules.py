@@ -7,8 +7,8 @@ from leakgauge.reports.verdict.cells import Cell, Row, scored
 from leakgauge.reports.verdict.findings import Status
 from leakgauge.reports.verdict.words import count, majority_words, share
 
-# Up to this ε, a record's own secret moves the odds of any guess by a factor below 3. What an attack
-# is then sure of, it has learnt about people like that one.
+# Up to this ε, a record's own secret moves the odds of any guess by a factor below 3. What an
+# attack is then sure of, it has learnt about people like that one.
 STRONG_EPSILON = 1.0
 # Past this majority share, little evidence is needed to be 99% sure of the commoner value.
 RARE = 0.9
