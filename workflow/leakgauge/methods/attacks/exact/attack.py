@@ -23,7 +23,7 @@ from leakgauge.methods.attacks.exact.relaxation import (
     Budget,
     SolverFailure,
     isolated,
-    maximum,
+    program_work,
     relaxed,
 )
 from leakgauge.methods.attacks.exact.variables import Variables
@@ -32,8 +32,10 @@ from leakgauge.methods.attacks.exact.variables import Variables
 WORK = 6e5
 # Parts of this many records are settled whatever the budget.
 SMALL = 12
-# Search is tried if about 2^SEARCHED other secrets fit. A guess is confident at odds of 2^SURE.
-SEARCHED, SURE = 12, 7
+# Search is tried if up to 2^SEARCHED other secrets fit, or if FEW records have the rarer value.
+SEARCHED, FEW = 12, 4
+# A secret that was found is a confident guess at odds of 2^SURE.
+SURE = 7
 # A secret that is unique matters if some group is this likely to be all of one value.
 TELLING = 0.01
 GRID_ROWS = 200
@@ -189,7 +191,7 @@ class _Prover:
         self._counts.append(BitCount(secret, told))
 
         points = np.zeros((0, len(own)))
-        if usable > secret - SEARCHED:
+        if usable > secret - SEARCHED or _rarer(part, chances) <= FEW:
             points, exhaustive = self._search(part, chances)
             if exhaustive:
                 return hull(part, points)
@@ -221,18 +223,13 @@ class _Prover:
         budget = self._searching
         if (points := digits.meet_by_halves(part, budget)) is not None:
             return points, True
-        ones = np.ones(len(chances))
-        most = math.floor(maximum(part, ones)[0])
-        least = math.ceil(-maximum(part, -ones)[0])
-        likeliest = (part.least + chances * (part.most - part.least)).sum()
-        found = [np.zeros((0, len(ones)))]
-        for total in sorted(range(least, most + 1), key=lambda total: abs(total - likeliest)):
-            if (points := digits.meet_by_count(part, total, budget)) is None:
-                if not sum(map(len, found)):
-                    found.append(digits.lattice_points(part, chances, budget))
-                return np.vstack(found), False
-            found.append(points)
-        return np.vstack(found), True
+        points, exhaustive = np.zeros((0, len(chances))), False
+        if _rarer(part, chances) <= 3 * FEW and budget.spend(2 * program_work(part)):
+            likeliest = (part.least + chances * (part.most - part.least)).sum()
+            points, exhaustive = digits.meet_by_counts(part, likeliest, budget)
+        if not (exhaustive or len(points)):
+            points = digits.lattice_points(part, chances, budget)
+        return points, exhaustive
 
     def _told(self, own: Array, part: Region, chances: Array, widths: Array) -> float:
         """The bits that a part's rows tell, if their ends are this far apart."""
@@ -270,6 +267,11 @@ class _Prover:
         self._counts.append(BitCount(secret, told_at(1e-20)))
         if self._counts[-1].told > secret:
             self._decimals.append(digits.few_decimals(told_at, secret))
+
+
+def _rarer(part: Region, chances: Array) -> float:
+    """How many open entries are expected to have the rarer value."""
+    return float((part.most - part.least) @ np.fmin(chances, 1 - chances))
 
 
 def _sums_behind(rows: Array, public: PublicColumns) -> Array | None:

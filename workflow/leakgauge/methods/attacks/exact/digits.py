@@ -11,7 +11,7 @@ import numpy as np
 from leakgauge.core import Array
 from leakgauge.methods.attacks.exact.probing import box_points
 from leakgauge.methods.attacks.exact.region import Region
-from leakgauge.methods.attacks.exact.relaxation import Budget
+from leakgauge.methods.attacks.exact.relaxation import Budget, maximum
 
 BLOCK_ROWS = 3000
 # A row whose variance given the earlier rows is this small depends on them.
@@ -92,7 +92,22 @@ def meet_by_halves(region: Region, budget: Budget) -> Array | None:
     return points[region.holds(points)]
 
 
-def meet_by_count(region: Region, total: int, budget: Budget) -> Array | None:
+def meet_by_counts(region: Region, likeliest: float, budget: Budget) -> tuple[Array, bool]:
+    """Whole points with few ones or few zeros, and whether they are all that the region has.
+
+    The rows themselves must bound the number of ones. `likeliest` only says where to begin.
+    """
+    ones = np.ones(len(region.least))
+    least, most = math.ceil(-maximum(region, -ones)[0]), math.floor(maximum(region, ones)[0])
+    found = [np.zeros((0, len(ones)))]
+    for total in sorted(range(least, most + 1), key=lambda total: abs(total - likeliest)):
+        if (points := _with_total(region, total, budget)) is None:
+            return np.vstack(found), False
+        found.append(points)
+    return np.vstack(found), True
+
+
+def _with_total(region: Region, total: int, budget: Budget) -> Array | None:
     """All whole points whose sum is `total`, if that is near the least or the most it can be."""
     from scipy.sparse import csr_array
 

@@ -58,7 +58,7 @@ def relaxed(region: Region, step: float = 1.0) -> Region:
         rest = rest.distinct()
         margins = np.fmin(step / (2 * len(variables)), (rest.most - rest.least) / 4)
         large = rest.rows.nnz > LARGE_ENTRIES and np.isfinite(rest.most - rest.least).all()
-        narrower = _by_entropy(rest, margins) if large and rest.whole else None
+        narrower = _centred(rest, margins) if large and rest.whole else None
         if narrower is rest:
             return region
         if narrower is None:
@@ -70,15 +70,14 @@ def relaxed(region: Region, step: float = 1.0) -> Region:
     return region.merged(variables, rest.certified(found[1][None])).tightened()
 
 
-def _by_entropy(region: Region, margins: Array) -> Region | None:
-    """A shortcut past the program: Newton's method for the point of greatest entropy.
+def _centred(region: Region, margins: Array) -> Region | None:
+    """A shortcut past the program: Newton's method for the region's analytic centre.
 
     If that point is `margins` inside the box, nothing is fixed and the region itself is returned.
     If something is fixed, the steps turn into its proof. None if neither happens soon.
     """
     from scipy.sparse import eye_array, hstack
     from scipy.sparse.linalg import LinearOperator, cg
-    from scipy.special import expit
 
     (low, high), (lower, upper) = region.reach(region.rows), _roomy(region)
     count, size = region.rows.shape
@@ -89,8 +88,11 @@ def _by_entropy(region: Region, margins: Array) -> Region | None:
     across, squares, multipliers = columns.T.tocsr(), columns**2, np.zeros(count)
     ridge = 1e-12 * (squares @ spans)
     for _ in range(NEWTON_STEPS):
-        odds = across @ multipliers
-        point, weights = starts + spans * expit(odds), spans * expit(odds) * expit(-odds)
+        pulls = across @ multipliers
+        point, weights = (
+            starts + spans * _share(pulls),
+            spans / (_share(pulls) ** -2 + _share(-pulls) ** -2),
+        )
         missing, diagonal = -(columns @ point), squares @ weights + ridge
         hessian = LinearOperator(
             (count, count), lambda v, w=weights: columns @ (w * (across @ v)) + ridge * v
@@ -106,14 +108,22 @@ def _by_entropy(region: Region, margins: Array) -> Region | None:
         narrower = region.certified(np.array([step, multipliers]))
         if not narrower.open.all():
             return narrower
+        if np.abs(change).max() < 1e-3:
+            break
         # Halve the step while the dual objective, which is convex, rises at its end.
         length = 1.0
-        while length > 1e-3 and change @ (starts + spans * expit(odds + length * change)) > 0.1 * (
-            missing @ step
-        ):
+        while length > 1e-3 and change @ (
+            starts + spans * _share(pulls + length * change)
+        ) > 0.1 * (missing @ step):
             length /= 2
         multipliers += length * step
     return None
+
+
+def _share(pull: Array) -> Array:
+    """The s in (0, 1) that maximises pull·s + log s + log(1 − s)."""
+    nearer = 2 / (np.hypot(pull, 2) + 2 + np.abs(pull))
+    return np.where(pull < 0, nearer, 1 - nearer)
 
 
 def spread(region: Region, up: Array, down: Array) -> tuple[Array, Array] | None:
