@@ -48,7 +48,7 @@ def hostile_page(text):
 def test_the_verdict_comes_first_and_failures_are_shown():
     failed = cell(attack="lp_decoding", accuracy=None, failed=1, status="not_converged")
     page = page_of(results_of([cell(), failed], records([1, 2])))
-    sections = ["verdict", "plots", "records", "failures", "assumptions", "provenance"]
+    sections = ["decision", "verdict", "plots", "records", "failures", "assumptions", "provenance"]
     assert re.findall(r'<section id="(\w+)"', page) == sections
     assert "INCONCLUSIVE" in page
     assert "<td>lp_decoding</td><td>not_converged</td><td>1 of 1 trials</td>" in page

@@ -16,8 +16,8 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.preprocessing import StandardScaler
 
 import leakgauge
+from leakgauge.commands.arguments import TABLE_FLAGS
 from leakgauge.commands.audit import api, composing
-from leakgauge.commands.audit.flags import TABLE_FLAGS
 from leakgauge.commands.cli import main
 from leakgauge.files.tables import TableOptions
 from leakgauge.methods.datasets.real import Table

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from leakgauge.commands.audit.api import audit_table
+    from leakgauge.commands.check import check_outputs
     from leakgauge.core import LeakgaugeError
     from leakgauge.methods.custom import CustomAttack as Attack
     from leakgauge.methods.custom import CustomDataset as Dataset
@@ -12,23 +13,28 @@ if TYPE_CHECKING:
     from leakgauge.methods.custom import CustomNoise as Noise
     from leakgauge.methods.custom import CustomRelease as Release
     from leakgauge.pipeline.jobs.running import SNAKEFILE
+    from leakgauge.reports.decision import Decision
     from leakgauge.reports.verdict import Verdict
 
 __all__ = [
     "SNAKEFILE",
     "Attack",
     "Dataset",
+    "Decision",
     "Kernel",
     "LeakgaugeError",
     "Noise",
     "Release",
     "Verdict",
     "audit_table",
+    "check_outputs",
 ]
 
 # Every job imports this file, so it loads nothing until a name is used.
 _HOMES = {
     "SNAKEFILE": "pipeline.jobs.running",
+    "Decision": "reports.decision",
+    "check_outputs": "commands.check",
     "LeakgaugeError": "core",
     "Verdict": "reports.verdict",
     "audit_table": "commands.audit.api",

@@ -1,7 +1,6 @@
 """The `leakgauge` command, and its verbs that work on study files and on the results folder."""
 
 import argparse
-import io
 import json
 import sys
 from collections.abc import Sequence
@@ -9,7 +8,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from leakgauge.commands import export
+from leakgauge.commands import check, export
+from leakgauge.commands.arguments import tolerate_any_console
 from leakgauge.commands.audit import flags
 from leakgauge.pipeline.jobs.orders import one_line_errors
 
@@ -41,6 +41,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     )
     parser.add_argument("--version", action="version", version=version("leakgauge"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    check.add_commands(commands)
     flags.add_commands(commands)
     _add_commands(commands)
     export.add_commands(commands)
@@ -83,8 +84,7 @@ def _run(arguments: argparse.Namespace) -> int:
     if arguments.verbose or options != arguments.options:
         display = "log"
     if folder := run_study(arguments.study, options, display):
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(errors="replace")  # For a console that lacks ε.
+        tolerate_any_console()
         if json.loads(stored := (folder / "verdict.json").read_bytes())["status"]:
             from leakgauge.reports.verdict import Verdict
 

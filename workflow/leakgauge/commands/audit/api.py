@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from leakgauge.commands.arguments import Paths, dataset_of, parquet_of, paths, plain
 from leakgauge.commands.audit.composing import (
     CHOICES,
     PLANNED_SECONDS,
@@ -19,20 +20,17 @@ from leakgauge.commands.audit.models import model_release
 from leakgauge.commands.audit.request import AuditRequest, as_written
 from leakgauge.core import LeakgaugeError
 from leakgauge.files.tables import Reading, TableOptions
-from leakgauge.methods.datasets.real import Table
 from leakgauge.pipeline.jobs.cache import RESULTS, atomic_file, cache_folder
 from leakgauge.pipeline.jobs.naming import Names
 from leakgauge.pipeline.jobs.results import retire
 from leakgauge.pipeline.jobs.running import Display, run_apart
 from leakgauge.pipeline.jobs.tasks import inspect
 from leakgauge.pipeline.study.config import TooLargeError, build_study
-from leakgauge.pipeline.study.fields import StudyError, check_keys, validated
+from leakgauge.pipeline.study.fields import StudyError, check_keys
 from leakgauge.reports.verdict import Verdict
 
 if TYPE_CHECKING:
     import pandas as pd
-
-LISTS = ("positive", "public", "ignore", "categorical")
 
 
 def audit_table(
@@ -41,7 +39,7 @@ def audit_table(
     *,
     model: Any = None,
     release: str | Mapping[str, Any] | None = None,
-    released: str | os.PathLike[str] | None = None,
+    released: Paths | None = None,
     noise: str | None = None,
     scale: float | None = None,
     epsilon: float | None = None,
@@ -54,16 +52,17 @@ def audit_table(
     """Do what `leakgauge audit` does, in the current folder, and return the verdict.
 
     `model` is a fitted scikit-learn `KernelRidge`, or a pipeline that ends in one, whose
-    `dual_coef_` is to be published. `options` say how to read the table, as in `positive="yes"`.
+    `dual_coef_` is to be published. `released` is a file of numbers, or several.
+    `options` say how to read the table, as in `positive="yes"`.
     A DataFrame's rows are numbered from 1, and a named index is a column. It is copied, like the
     coefficients, to results/.cache/inputs/, for its owner only. Bad input raises `LeakgaugeError`.
     """
     check_keys(options, TableOptions, ())
-    options = {"secret": secret} | {key: _plain(value) for key, value in options.items()}
+    options = {"secret": secret} | {key: plain(value) for key, value in options.items()}
     if isinstance(table, str | os.PathLike):
         path = Path(table)
     else:
-        path = _keep(_parquet(table), "parquet")
+        path = _keep(parquet_of(table), "parquet")
     settings = {"kind": release} if isinstance(release, str) else release and dict(release)
     if model is not None:
         if release is not None or released is not None:
@@ -73,44 +72,17 @@ def audit_table(
     request = AuditRequest(
         table=path,
         options=options,
-        release=_plain(settings) or None,
-        released=None if released is None else Path(released),
+        release=plain(settings) or None,
+        released=() if released is None else paths(released),
         noise=noise,
-        scale=_plain(scale),
-        epsilon=_plain(epsilon),
-        fail_above=_plain(fail_above),
-        max_exposed=_plain(max_exposed),
+        scale=plain(scale),
+        epsilon=plain(epsilon),
+        fail_above=plain(fail_above),
+        max_exposed=plain(max_exposed),
         name=name,
         cores=cores,
     )
     return run_audit(request)
-
-
-def _plain(value: Any) -> Any:
-    """NumPy's and pandas' numbers and lists as Python's own, which YAML can hold."""
-    if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    return value.tolist() if hasattr(value, "tolist") else value
-
-
-def _parquet(frame: Any) -> bytes:
-    import pandas as pd
-
-    if not isinstance(frame, pd.DataFrame):
-        raise LeakgaugeError("`table` must be a pandas DataFrame or the path of a file.")
-    # A named index is a column, unless `set_index(drop=False)` kept that column too.
-    named = [name for name in frame.index.names if name is not None and name not in frame.columns]
-    frame = (frame.reset_index(named) if named else frame).rename(columns=str)
-    if frame.columns.has_duplicates:
-        twice = frame.columns[frame.columns.duplicated()][0]
-        raise LeakgaugeError(f"the DataFrame has two columns named {twice!r}. Rename one.")
-    # Parquet cannot hold a column of mixed types, and labels are read from their text anyway.
-    loose = [name for name, kind in frame.dtypes.items() if str(kind) in ("object", "category")]
-    return frame.astype(dict.fromkeys(loose, "string")).to_parquet(index=False)
 
 
 def _keep(content: bytes, suffix: str) -> Path:
@@ -138,7 +110,11 @@ def run_audit(
 
 def _write(request: AuditRequest, say: Callable[[str], None]) -> tuple[Path, str]:
     """Compose and check the study. Returns its file and its name."""
-    options, reading = _read(request)
+    table = dataset_of(request.table, request.options)
+    found = inspect(table, Names({}))
+    found.save()  # Planning then need not parse the table again.
+    options = {key: value for key, value in table.settings().items() if key in request.options}
+    reading = Reading.model_validate(found.reading)
     for line in reading.lines():
         say(line)
     dataset = {"kind": "table", "path": as_written(request.table), **options}
@@ -158,26 +134,6 @@ def _write(request: AuditRequest, say: Callable[[str], None]) -> tuple[Path, str
         say(note)
     say(f"Running {path}" + (f", which needs {duration(seconds)}." if seconds > 120 else "."))
     return path, name
-
-
-def _read(request: AuditRequest) -> tuple[dict[str, Any], Reading]:
-    """Names are taken as given and, failing that, as lists with commas."""
-
-    def read(options: dict[str, Any]) -> tuple[dict[str, Any], Reading]:
-        table = validated(Table, {"path": request.table.expanduser(), **options}, ())
-        plain = table.settings()
-        found = inspect(table, Names({}))
-        found.save()  # Planning then need not parse the table again.
-        return {key: plain[key] for key in options}, Reading.model_validate(found.reading)
-
-    given = request.options
-    try:
-        return read(given)
-    except LeakgaugeError:
-        lists = {key: given[key] for key in LISTS if isinstance(given.get(key), list)}
-        if not any("," in str(name) for names in lists.values() for name in names):
-            raise
-    return read(given | {key: ",".join(map(str, own)).split(",") for key, own in lists.items()})
 
 
 def _in_flags(error: StudyError) -> str:

@@ -7,11 +7,19 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from leakgauge.commands.audit.request import EXAMPLES, AuditRequest, Tree, planned_release
+from leakgauge.commands.audit.request import (
+    EXAMPLES,
+    AuditRequest,
+    Tree,
+    names_no_tables,
+    planned_release,
+    simulated,
+)
 from leakgauge.core import LeakgaugeError, Secret
 from leakgauge.files.tables import Reading
+from leakgauge.methods.bounds.privacy import usual_delta
 from leakgauge.methods.datasets.real import Table
-from leakgauge.methods.noise import Noise
+from leakgauge.methods.noise import DEFAULT_DELTA, Noise
 from leakgauge.methods.releases import Release
 from leakgauge.pipeline.jobs.cache import atomic_file
 from leakgauge.pipeline.jobs.naming import Names
@@ -52,10 +60,10 @@ class Composer:
             self.notes.append(
                 "No --scale or --epsilon was given, so the release is judged without noise."
             )
-        if request.release is None and request.released is None:
+        if request.release is None and not request.released:
             return self._whole(self._examples(), examples=True)
-        release = planned_release(request, self.reading)
-        if release["kind"] == "marginals" and not release.keys() & {"k", "column_sets"}:
+        release = planned_release(request)
+        if names_no_tables(release):
             choices = [release | choice for choice in EXAMPLES["counts"]]
             if trials := self._first_that_runs("planned", "with_noise", choices, MECHANISMS):
                 return self._whole(trials)
@@ -136,19 +144,20 @@ class Composer:
     def _experiments(
         self, planned: str, swept: str, release: Tree, mechanisms: tuple[str, ...]
     ) -> dict[str, Tree]:
-        request, joint = self.request, release["kind"] == "joint"
+        request, joint = self.request, "parts" in release
         noise = _given({"scale": request.scale, "epsilon": request.epsilon})
         # The parts of a joint release carry their own noise, which is then taken as it stands.
         unstated = {"scale": 1} if joint and request.noise is None else {"kind": "none"}
         noise = {"kind": request.noise or "gaussian"} | noise if noise else unstated
         attacks = ["least_squares", "posterior"]
-        if request.noise == "outliers" or "suppress_below" in release:
+        law = Noise.kinds().get(str(request.noise))
+        if (law and law.tail_power is None) or "suppress_below" in release:
             # It ignores wild entries, and obeys limits exactly.
             attacks.append("box_lp_decoding" if self._secret_type.bounded else "lp_decoding")
         experiments = {planned: self._experiment(release, noise, attacks, PLANNED_DRAWS)}
 
         if request.released:
-            release = release | {"simulate": True}
+            release = simulated(release)
         experiments |= self._planted(swept.replace("with_noise", "planted"), release, noise)
         kinds = [k for k in dict.fromkeys(["gaussian", request.noise]) if k not in (None, "none")]
         attacks = attacks[:2] if len(kinds) == 1 else attacks
@@ -169,9 +178,23 @@ class Composer:
         return experiments
 
     def _experiment(self, release: Tree, noise: Any, attacks: list[str], draws: int) -> Tree:
+        noise = (
+            list(map(self._with_delta, noise))
+            if isinstance(noise, list)
+            else self._with_delta(noise)
+        )
         parts = {"dataset": self.dataset, "release": release, "noise": noise}
         assumed = {"attacker": self.attacker} if self.attacker else {}
         return parts | assumed | {"attack": attacks, "draws": draws}
+
+    def _with_delta(self, noise: Tree) -> Tree:
+        """A large table needs a smaller δ than the default, or it would get no ε."""
+        law, delta = (
+            Noise.kinds().get(noise.get("kind", "gaussian")),
+            usual_delta(self.reading.rows_used),
+        )
+        needed = law and "delta" in law.model_fields and delta < DEFAULT_DELTA
+        return noise | {"delta": delta} if needed else noise
 
     def _planted(self, name: str, release: Tree, noise: Tree) -> dict[str, Tree]:
         """The planned release on redrawn secrets, if that is quick."""

@@ -1,7 +1,7 @@
 """What a curator asks for, and the release that it names, in scikit-learn's words too."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,20 +9,19 @@ from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
+from leakgauge.commands.arguments import dataset_of
 from leakgauge.core import LeakgaugeError
-from leakgauge.files.outputs.numbers import form_of
-from leakgauge.files.tables import Reading
+from leakgauge.methods.noise import Noise, NoNoise
+from leakgauge.methods.releases.marginals import NO_BINS
+from leakgauge.methods.releases.released import understand
+from leakgauge.methods.releases.released.base import Case, NotUnderstood
 from leakgauge.pipeline.jobs.cache import CACHE, RESULTS
 from leakgauge.pipeline.study.config import read_study
+from leakgauge.pipeline.study.fields import validated
 from leakgauge.pipeline.study.study_file import merged, parse_overrides
 
 Tree = dict[str, Any]
 
-RELEASED = {
-    "kernel_ridge": "released_kernel_ridge",
-    "regression": "released_regression",
-    "marginals": "released_counts",
-}
 KERNEL_KINDS = {"rbf": "gaussian", "poly": "polynomial", "linear": "polynomial"}
 KERNEL_KEYS = {"gamma": "a", "coef0": "b", "degree": "p"}
 ONE_MODEL = {"columns_per_model": "all", "intercept": True}
@@ -45,7 +44,7 @@ class AuditRequest:
     options: dict[str, Any]
     """Those fields of `TableOptions` that were given."""
     release: dict[str, Any] | None = None
-    released: Path | None = None
+    released: Sequence[Path] = ()
     noise: str | None = None
     scale: float | None = None
     epsilon: float | None = None
@@ -121,25 +120,76 @@ def parse_release(words: Sequence[str]) -> Tree:
     return release
 
 
-def planned_release(request: AuditRequest, reading: Reading) -> Tree:
+def planned_release(request: AuditRequest) -> Tree:
+    """The release of the request as a study file would give it, with an audit's defaults."""
     release = dict(request.release or {})
-    if request.released and "kind" not in release:
-        release = {"kind": form_of(request.released)} | release
-    kind = {"counts": "marginals"}.get(str(release.get("kind")), release.get("kind"))
-    release["kind"] = kind
-    if kind == "kernel_ridge":
-        release = _kernel_ridge(release)
-    sets = release.get("column_sets")
+    if request.released:
+        files = _released(request, release)
+        named = {str(number): file for number, file in enumerate(files, 1)}
+        return files[0] if len(files) == 1 else {"kind": "released_files", "files": named}
+    return COMPLETIONS.get(str(release.get("kind")), dict)(release)
+
+
+def names_no_tables(release: Tree) -> bool:
+    """Whether it asks for tables of counts, and leaves it to the audit to say which."""
+    tables = COMPLETIONS.get(str(release.get("kind"))) is _marginals
+    return tables and not release.keys() & {"k", "column_sets"}
+
+
+def simulated(release: Tree) -> Tree:
+    """Released files, with their numbers recomputed so that other noise can be tried."""
+    if "files" in release:
+        return release | {"files": {name: simulated(f) for name, f in release["files"].items()}}
+    return release | {"simulate": True}
+
+
+def _released(request: AuditRequest, stated: Tree) -> list[Tree]:
+    """Every table and model of the files, with the settings that recomputing them confirms."""
+    if COMPLETIONS.get(str(stated.get("kind"))) is _kernel_ridge:  # Its formulas need the plan.
+        model = _kernel_ridge(stated) | {"kind": "released_kernel_ridge"}
+        return [model | {"path": as_written(path)} for path in request.released]
+    level = {"scale": request.scale} if request.epsilon is None else {"epsilon": request.epsilon}
+    noise: Noise = NoNoise()
+    if request.has_level:
+        noise = validated(Noise, {"kind": request.noise or "gaussian"} | level, ("noise",))  # type: ignore[type-abstract]
+    data, reading = dataset_of(request.table, request.options).read()
+    case, found = Case.of(data, reading, noise, stated), []
+    for path in dict.fromkeys(request.released):
+        try:
+            releases = understand(path.expanduser(), case)
+        except NotUnderstood as error:
+            cause = error.cause.removeprefix(f"{path.name}: ")
+            raise LeakgaugeError(f"{path.name}: {cause}.{_flags_for(error)}") from None
+        for release in releases:
+            given = release.model_dump(exclude_defaults=True).keys() | {"kind"}
+            settings = {key: value for key, value in release.settings().items() if key in given}
+            found.append(settings | {"path": as_written(path)})
+    if not found:
+        raise LeakgaugeError(
+            "no released file involves the secret, so there is nothing to attack. Check --secret."
+        )
+    return found
+
+
+def _flags_for(error: NotUnderstood) -> str:
+    words = [f"'{key}={value}'" for key, value in error.manifest.items() if key != "noise"]
+    cures = ["declare its noise with --noise and --scale"] * ("noise" in error.manifest)
+    cures += [f"state its settings, as in --release KIND {' '.join(words)}"] * bool(words)
+    return f" To settle it, {', or '.join(cures)}." if cures else ""
+
+
+def _regression(release: Tree) -> Tree:
+    return {"kind": "regression"} | ONE_MODEL | release
+
+
+def _marginals(given: Tree) -> Tree:
+    """A column that the user names is counted at each of its values, unless `bins` is given."""
+    release, sets = given | {"kind": "marginals"}, given.get("column_sets")
     if isinstance(sets, str | list) and all(isinstance(name, str) for name in sets):
         release["column_sets"] = [sets.split(",") if isinstance(sets, str) else sets]
-    if request.released is None:
-        return {"kind": kind} | ONE_MODEL | release if kind == "regression" else release
-    if str(kind) not in RELEASED:
-        raise LeakgaugeError(f"--released goes with --release {' or '.join(RELEASED)}.")
-    if kind == "marginals":
-        release = {"secret": reading.secret, "positive": list(reading.positive)} | release
-    del release["kind"]
-    return {"kind": RELEASED[str(kind)], "path": as_written(request.released)} | release
+    if sets:
+        release.setdefault("bins", NO_BINS)
+    return release
 
 
 def _with_kernel_mapping(release: Tree) -> Tree:
@@ -169,3 +219,11 @@ def _kernel_ridge(given: Tree) -> Tree:
     }
     kind = {"kind": KERNEL_KINDS.get(name, kernel["kind"])}
     return release | {"kernel": kind | defaults.get(name, {}) | kernel | kind}
+
+
+COMPLETIONS: dict[str, Callable[[Tree], Tree]] = {
+    "kernel_ridge": _kernel_ridge,
+    "regression": _regression,
+    "marginals": _marginals,
+    "counts": _marginals,
+}

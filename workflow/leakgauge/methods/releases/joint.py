@@ -52,6 +52,9 @@ class Stacked(Release):
     def notes(self) -> list[str]:
         return [note for one in self.members.values() for note in one.notes()]
 
+    def units(self, shape: Shape) -> str:
+        return " and ".join(dict.fromkeys(one.units(shape) for one in self.members.values()))
+
     def assumptions(self, shape: Shape) -> list[str]:
         return [line for one in self.members.values() for line in one.assumptions(shape)]
 
@@ -107,6 +110,9 @@ class Joint(Stacked):
         parts = self.parts.values()
         silent = noise.level() == ("scale", 0)
         return silent or any(part.release.sets_limits(part.noise) for part in parts)
+
+    def units(self, shape: Shape) -> str:
+        return "the parts, as a factor on each one's own"
 
     def models(self, noise: Noise) -> list[tuple[Release, Noise, float]]:
         return [

@@ -7,11 +7,12 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 import yaml
 
-from leakgauge.core import Data, LeakgaugeError, Output, Stream, suggest
+from leakgauge.core import Array, Data, Evidence, LeakgaugeError, Output, Stream, suggest
 from leakgauge.files.outputs.folders import Listed, list_outputs
-from leakgauge.files.tables import Reading, about, read_cells
+from leakgauge.files.tables import Reading, about, canonical, read_cells
 from leakgauge.methods.datasets.real import Table
 from leakgauge.methods.datasets.records import build
 from leakgauge.methods.noise import DEFAULT_DELTA, Noise, NoNoise, Rounding
@@ -27,6 +28,24 @@ MANIFEST_KEYS = {"filter": "where", "model": "loss"}
 
 
 @dataclass(frozen=True)
+class Statement:
+    """One table or model of a file, once it was checked against the table."""
+
+    release: Released
+    channel: Channel
+    """Its `factor` is the scale of its noise."""
+    output: Output
+    evidence: Evidence
+
+    @property
+    def offsets(self) -> Array:
+        """What turns each row's A y into its published number. NaN if the row is no such number."""
+        offsets = self.channel.query.offset[:, 0]
+        same = self.evidence.matrix is self.channel.query.matrix
+        return offsets if same else np.full(len(self.evidence.values), np.nan)
+
+
+@dataclass(frozen=True)
 class Entry:
     """One submitted file, and what became of it."""
 
@@ -37,10 +56,12 @@ class Entry:
     manifest: str = ""
     """The manifest's line that would settle it, where it was not understood."""
     releases: tuple[Released, ...] = ()
-    channels: tuple[Channel, ...] = ()
-    """One for each release. A channel's `factor` is its noise scale."""
-    outputs: tuple[Output, ...] = ()
-    """Each channel's numbers, once they were checked against the table."""
+    statements: tuple[Statement, ...] = ()
+    """Those of its releases that give an attack anything to use."""
+
+    @property
+    def channels(self) -> list[Channel]:
+        return [statement.channel for statement in self.statements]
 
     @property
     def name(self) -> str:
@@ -54,6 +75,25 @@ class Submission:
     spellings: Sequence[str]
     """Each record's secret, as the table writes it."""
     entries: list[Entry] = field(default_factory=list)
+
+    @property
+    def spreadsheet_rows(self) -> Array:
+        """Each record's row, as a spreadsheet shows the table: a header comes first."""
+        assert self.data.rows is not None
+        return self.data.rows + (self.reading.source.format not in ("text", "xlsx", "xls", "ods"))
+
+    def values(self, records: Array) -> list[str]:
+        """What is given away of these records: a bit that stands for several values names none."""
+        values, secret = [self.spellings[record] for record in records], self.data.secret
+        if secret.dtype != bool:
+            return values
+        spelt, ones = np.array(self.spellings), " or ".join(self.reading.positive)
+        for bit, name in ((True, ones), (False, f"not {ones}")):
+            if len(set(map(canonical, np.unique(spelt[secret == bit])))) > 1:
+                values = [
+                    name if secret[r] == bit else v for r, v in zip(records, values, strict=True)
+                ]
+        return values
 
 
 def read_submission(
@@ -84,9 +124,7 @@ def read_submission(
             with about(f"{manifest}: {file.name}"):
                 settings, noise = _declared(file, stated)
             hints = file.hints | {"where": list(dict.fromkeys(filters))}
-            level = noise.level()
-            scale = float(level[1]) if level[0] == "scale" else math.nan
-            case = Case(submission.data, submission.reading, noise, scale, settings, hints)
+            case = Case.of(submission.data, submission.reading, noise, settings, hints)
             entry = _entry(file, case)
             filters += [release.where for release in entry.releases if release.where]
         submission.entries.append(entry)
@@ -149,15 +187,16 @@ def _entry(file: Listed, case: Case) -> Entry:
         line = yaml.safe_dump(
             {file.name: wanted}, default_flow_style=None, allow_unicode=True, width=math.inf
         )
-        cause = str(error).removeprefix(f"{file.path.name}: ").rstrip(".")
+        cause = error.cause.removeprefix(f"{file.path.name}: ")
         return Entry(file, "not_understood", cause, line.strip() if wanted else "")
 
     data, stream = case.data, Stream.of("check")
-    channels = [
-        channel
+    pairs = [
+        (release, channel)
         for release in releases
         for channel in release.channels(data.public, data.secret_type, case.noise, stream)
     ]
+    channels = [channel for _, channel in pairs]
     scale = case.scale
     if channels and math.isnan(scale):  # The declared ε is that of the whole file.
         if (guarantee := Mechanism(channels).guarantee()) is None:
@@ -165,7 +204,13 @@ def _entry(file: Listed, case: Case) -> Entry:
             return Entry(file, "not_understood", cause)
         epsilon, delta = float(case.noise.level()[1]), getattr(case.noise, "delta", DEFAULT_DELTA)
         scale = guarantee.scale(epsilon, delta)
-    channels = [replace(channel, factor=scale) for channel in channels]
-    outputs = [channel.publish(data.secret, channel.draw(stream, 1), 1.0) for channel in channels]
+    statements = []
+    for release, unscaled in pairs:
+        channel = replace(unscaled, factor=scale)
+        if channel.query.matrix.shape[0]:
+            output = channel.publish(data.secret, channel.draw(stream, 1), 1.0)
+            if output.statuses.any():
+                return Entry(file, "not_understood", "rounding error hides what its numbers mean")
+            statements.append(Statement(release, channel, output, channel.read(output, 1.0)))
     state: State = "read" if releases else "unrelated"
-    return Entry(file, state, "", "", tuple(releases), tuple(channels), tuple(outputs))
+    return Entry(file, state, releases=tuple(releases), statements=tuple(statements))

@@ -43,6 +43,9 @@ class Outline:
         self.tasks = Tasks(study.seed, self.names, self.budget)
         self._planned = study.verdict.planned if study.verdict else ()
         self.notes: dict[str, None] = {}
+        self.assumptions: dict[str, list[str]] = {}
+        self.units: dict[str, str] = {}
+        """For each experiment, what its releases' numbers are."""
         self.cells: dict[str, Any] = {
             "spectra": [c for name, one in study.spectra.items() for c in self._spectra(name, one)],
             "trials": [c for name, one in study.trials.items() for c in self._trials(name, one)],
@@ -193,6 +196,10 @@ class Outline:
             facts, where = chosen.part.facts(source.shape), ".".join(source.place)
             columns |= {f"release_{name}": value for name, value in facts.items()}
             self.notes |= {f"{where}: {note}": None for note in chosen.part.notes()}
+            name, shape = source.place[1], source.shape
+            lines = [*self.assumptions.get(name, ()), *chosen.part.assumptions(shape)]
+            self.assumptions[name], units = list(dict.fromkeys(lines)), chosen.part.units(shape)
+            self.units[name] = units if self.units.get(name, units) == units else "its own numbers"
         return columns
 
     def _distinct(self, drafts: list[Draft], source: PlannedDataset | None) -> list[Resolved]:

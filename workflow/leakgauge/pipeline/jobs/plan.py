@@ -59,6 +59,8 @@ def make_plan(study: Study, folder: Path) -> Plan:
         "readings": tasks.readings,
         "formulas": walked.names.formulas,
         "notes": list(walked.notes),
+        "assumptions": walked.assumptions,
+        "units": walked.units,
         "verdict": study.verdict and study.verdict.settings(),
     }
     jobs += _final_jobs(study, outline, jobs, budget.cells, budget.trials)

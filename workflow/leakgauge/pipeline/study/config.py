@@ -75,15 +75,20 @@ class TrialsExperiment(Experiment):
     target: float = Field(0.95, gt=0, le=1, description="The accuracy whose threshold is reported.")
 
 
-class Judging(Settings):
-    """What the verdict judges. A gate replaces the default meaning of "broken"."""
+class Gates(Settings):
+    """Either one replaces the default meaning of "broken"."""
+
+    fail_above: float | None = Field(None, ge=0, lt=1, description="Broken above this accuracy.")
+    max_exposed: int | None = Field(None, ge=0, description="Broken if more records are exposed.")
+
+
+class Judging(Gates):
+    """What the verdict judges."""
 
     planned: tuple[str, ...] = Field(
         min_length=1, description="The `trials` experiments that hold what is to be published."
     )
     examples: bool = Field(False, description="Whether they only stand in for a real plan.")
-    fail_above: float | None = Field(None, ge=0, lt=1, description="Broken above this accuracy.")
-    max_exposed: int | None = Field(None, ge=0, description="Broken if more records are exposed.")
     notes: tuple[str, ...] = Field((), description="Remarks that the verdict repeats.")
 
     @field_validator("planned", "notes", mode="before")

@@ -10,6 +10,7 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from leakgauge.pipeline.jobs.results import Results
+from leakgauge.reports.page.brief import audit_brief
 from leakgauge.reports.page.listings import MOST_ROWS, failures, readings, records_at_risk
 from leakgauge.reports.verdict import Verdict, words
 
@@ -18,8 +19,8 @@ MOST_FINDINGS = 12
 MOST_PLOT_BYTES = 6_000_000
 
 
-def render(name: str, results: Results, verdict: Verdict, plots: Mapping[str, bytes]) -> str:
-    """`plots` holds the files under plots/, by their paths in the study's folder."""
+def page(template: str, **values: Any) -> str:
+    """Fill in a template of this folder. Every value is escaped, so users' text stays text."""
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -28,11 +29,17 @@ def render(name: str, results: Results, verdict: Verdict, plots: Mapping[str, by
         lstrip_blocks=True,
     )
     environment.filters |= {"number": words.number, "share": words.share, "records": words.count}
-    return environment.get_template("report.html").render(
+    return environment.get_template(template).render(most_rows=MOST_ROWS, **values)
+
+
+def render(name: str, results: Results, verdict: Verdict, plots: Mapping[str, bytes]) -> str:
+    """`plots` holds the files under plots/, by their paths in the study's folder."""
+    return page(
+        "report.html",
+        brief=audit_brief(verdict),
         name=name,
         verdict=verdict,
         most_findings=MOST_FINDINGS,
-        most_rows=MOST_ROWS,
         figures=_figures(plots, _told_in_full(verdict)),
         rankings=records_at_risk(results),
         has_records=len(results.records) > 0,

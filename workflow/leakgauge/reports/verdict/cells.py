@@ -15,7 +15,7 @@ Row = dict[str, Any]
 T = TypeVar("T")
 
 # A released file and its simulated twin are one release.
-NOT_SETTINGS = ("release_rms", "release_simulate")
+NOT_SETTINGS = ("release_rms", "_simulate")
 
 
 def rows_of(table: pd.DataFrame) -> list[Row]:
@@ -35,7 +35,11 @@ def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> dict[Hashable, 
 
 def settings(row: Row, *parts: str) -> Row:
     """The columns that name these parts and their parameters."""
-    return {k: v for k, v in row.items() if k.partition("_")[0] in parts and k not in NOT_SETTINGS}
+    return {
+        k: v
+        for k, v in row.items()
+        if k.partition("_")[0] in parts and not k.endswith(NOT_SETTINGS)
+    }
 
 
 def scored(row: Row) -> int:

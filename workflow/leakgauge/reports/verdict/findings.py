@@ -84,6 +84,8 @@ class Finding(Settings):
     """With `known_rows`, the attacker that was assumed. `records` counts those that were scored."""
     known_rows: float = 1.0
     planted: Planted | None = None
+    units: str | None = None
+    """What the numbers are. Each scale of noise on them holds in these units alone."""
     assumptions: tuple[str, ...] = ()
     """The bins, levels and units that were taken, and the columns that were left out."""
     lines: tuple[str, ...] = ()

@@ -99,6 +99,7 @@ def _findings(
                 [column for reading in readings for column in reading["columns"]],
                 provenance.get("assumptions", {}).get(row["experiment"], []),
                 planted.get(release_key(row), []),
+                provenance.get("units", {}).get(row["experiment"], ""),
             )
             findings.append(finding_on(cell, rule, context))
     return sorted(findings, key=lambda one: list(STATUS_WORDS).index(one.status))
@@ -157,9 +158,15 @@ def _warnings(results: Results, cells: Sequence[Cell]) -> list[str]:
 def _overview(results: Results, cells: Sequence[Cell], thresholds: Sequence[Row]) -> list[str]:
     """A few lines on a study that names no planned release."""
     lines = []
-    curves = grouped(thresholds, lambda row: row["experiment"])
+    curves, units = (
+        grouped(thresholds, lambda row: row["experiment"]),
+        results.provenance.get("units", {}),
+    )
     for name, own in grouped(cells, lambda cell: cell.rows[0]["experiment"]).items():
-        lines += [f"{name}: {line}" for line in _trials_lines(own, curves.get(name, []))]
+        lines += [
+            f"{name}: {line}"
+            for line in _trials_lines(own, curves.get(name, []), units.get(name, ""))
+        ]
     for name, table in results.spectra.groupby("experiment", sort=False):
         largest = table[table["n"] == table["n"].max()]
         series = largest.groupby(["series", "d"], sort=False)
@@ -174,7 +181,7 @@ def _overview(results: Results, cells: Sequence[Cell], thresholds: Sequence[Row]
     return lines
 
 
-def _trials_lines(cells: Sequence[Cell], thresholds: Sequence[Row]) -> list[str]:
+def _trials_lines(cells: Sequence[Cell], thresholds: Sequence[Row], units: str) -> list[str]:
     releases = grouped(cells, lambda cell: release_key(cell.rows[0]))
     curves = grouped(thresholds, release_key)
     lines = []
@@ -187,7 +194,7 @@ def _trials_lines(cells: Sequence[Cell], thresholds: Sequence[Row]) -> list[str]
         if "attacker_known_rows" in first:
             found.append(f"The attacker has {attacker_of(first).describe()}.")
         lines.append(f"{release_words(first)} on {dataset_words(first)}. {' '.join(found)}")
-        lines += remedies.protection_lines(remedies.protections(own), own)
+        lines += remedies.protection_lines(remedies.protections(own), own, units)
     if len(releases) > SHOWN:
         lines.append(f"{len(releases) - SHOWN:,} more settings are in the table `thresholds`.")
     return lines

@@ -13,6 +13,7 @@ from leakgauge.reports.verdict.rules import RARE, Rule, default_harm, is_protect
 from leakgauge.reports.verdict.words import (
     attacker_of,
     count,
+    files_of,
     guarantee_words,
     majority_words,
     noise_words,
@@ -44,6 +45,7 @@ class Context:
     """How each column of its table was read."""
     assumptions: Sequence[str]
     planted: Sequence[Cell] = ()
+    units: str = ""
 
 
 def finding_on(cell: Cell, rule: Rule, context: Context) -> Finding:
@@ -58,8 +60,8 @@ def finding_on(cell: Cell, rule: Rule, context: Context) -> Finding:
     breakages = remedies.breakages(
         context.cells, context.thresholds, lambda other: rule.apply(other, rarer)[0] == "broken"
     )
-    noise = noise_words(best["noise"], best.get("noise_scale"))
-    if best["noise"] == "none" and "release_path" in best:
+    noise = noise_words(best["noise"], best.get("noise_scale"), context.units)
+    if not best.get("noise_scale") and files_of(best):
         noise = "no noise beyond the printed digits"
     lines = [f"{release_words(best)}, with {noise}", f"{STATUS_WORDS[status]}: {reason}."]
     if status != "broken" and rule.gated and (harm := default_harm(cell, rarer)):
@@ -68,10 +70,10 @@ def finding_on(cell: Cell, rule: Rule, context: Context) -> Finding:
     lines += [*_exposure_lines(exposing, rarer), *_accuracy_lines(best)]
     lines += [planted_line(planted, cell)] if planted else []
     lines.append(_guarantee_line(best))
-    lines += map(remedies.breakage_line, breakages)
+    lines += [remedies.breakage_line(breakage, context.units) for breakage in breakages]
     if options and "release_suppress_below" in best:
         lines.append("A guarantee needs every count to be published, with noise:")
-    lines += remedies.protection_lines(options, [cell, *context.unsuppressed])
+    lines += remedies.protection_lines(options, [cell, *context.unsuppressed], context.units)
     lines += assumptions
     return Finding(
         experiment=best["experiment"],
@@ -103,6 +105,7 @@ def finding_on(cell: Cell, rule: Rule, context: Context) -> Finding:
         known_secrets=attacker.known_secrets,
         known_rows=attacker.known_rows,
         planted=planted,
+        units=context.units or None,
         assumptions=assumptions,
         lines=tuple(lines),
     )

@@ -80,12 +80,12 @@ def better_buy(options: Sequence[Protection]) -> str | None:
     return None
 
 
-def breakage_line(breakage: Breakage) -> str:
+def breakage_line(breakage: Breakage, units: str) -> str:
     if breakage.broken_up_to is None and breakage.failed:
         return f"With {noise_words(breakage.noise)}: inconclusive, since an attack failed."
     if breakage.broken_up_to is None:
         return f"With {noise_words(breakage.noise)}: not shown broken at any scale tried."
-    line = f"Shown broken up to {noise_words(breakage.noise, breakage.broken_up_to)}"
+    line = f"Shown broken up to {noise_words(breakage.noise, breakage.broken_up_to, units)}"
     if breakage.broken_up_to == breakage.largest_tried:
         line += ", the most that was tried"
     # A threshold lies between two scales, so it can be just past the last broken one.
@@ -94,14 +94,14 @@ def breakage_line(breakage: Breakage) -> str:
     return f"{line}. More than that is not proven enough."
 
 
-def protection_lines(options: Sequence[Protection], cells: Sequence[Cell]) -> list[str]:
+def protection_lines(options: Sequence[Protection], cells: Sequence[Cell], units: str) -> list[str]:
     if not options:
         return []
     quietest = min((cell.rows[0] for cell in cells), key=lambda row: row.get("noise_scale", 1e300))
     lines, majority = [], quietest["majority"]
     for option in options:
         line = f"{guarantee_words(option.epsilon, option.delta)} needs"
-        line += f" {noise_words(option.noise, option.scale)}"
+        line += f" {noise_words(option.noise, option.scale, units)}"
         if option.model_accuracy is not None:
             line += f": the model scores {share(option.model_accuracy)} on new rows"
             if "model_accuracy" in quietest:

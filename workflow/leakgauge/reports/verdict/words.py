@@ -2,7 +2,9 @@
 
 from pathlib import PurePath
 
+from leakgauge.core import listed
 from leakgauge.methods.attacker import Attacker
+from leakgauge.methods.noise import Noise
 from leakgauge.methods.releases.marginals import NO_BINS
 from leakgauge.reports.verdict.cells import Row, secret_name, settings
 
@@ -13,6 +15,7 @@ RELEASES = {
     "released_kernel_ridge": "Kernel ridge coefficients",
     "released_regression": "Regression coefficients",
     "released_counts": "Counts",
+    "released_files": "The numbers",
 }
 NOISES = {
     "gaussian": ("Gaussian noise", "of SD"),
@@ -24,7 +27,9 @@ NOISES = {
 }
 # Settings at these values would only lengthen a name.
 USUAL = {"cells": ("positive",), "bins": (5, NO_BINS), "penalty": (0,)}
-UNSAID = ("path", "secret", "positive", "statistic")
+UNSAID = ("statistic",)
+# The rest of a file's settings say only how it is laid out.
+SAID_OF_FILES = ("part", "where", "weights", "loss", "penalty", "ridge", "kernel")
 
 
 def number(value: float) -> str:
@@ -60,11 +65,14 @@ def attacker_of(row: Row) -> Attacker:
     )
 
 
-def noise_words(kind: str, scale: float | None = None) -> str:
+def noise_words(kind: str, scale: float | None = None, units: str = "") -> str:
+    """`units` are those of the release, in which alone the scale holds."""
     if kind == "none" or scale == 0:
         return "no noise"
     name, unit = NOISES.get(kind, (f"{kind} noise", "of scale"))
-    return name if scale is None else f"{name} {unit} {number(scale)}"
+    law = Noise.kinds().get(kind)
+    where = f" on {units}" if units and not (law and law.on_secret) else ""
+    return name if scale is None else f"{name} {unit} {number(scale)}{where}"
 
 
 def guarantee_words(epsilon: float, delta: float) -> str:
@@ -75,9 +83,19 @@ def release_words(row: Row) -> str:
     name = RELEASES.get(row["release"]) or str(row["release"])
     if row.get("release_statistic") == "mean" or secret_name(row) == "continuous":
         name = name.replace("of counts", f"of {row.get('release_statistic', 'sum')}s")
-    if "release_path" in row:
-        name += f" in {PurePath(row['release_path']).name}"
-    return name + _details(settings(row, "kernel", "release"), "release")
+    named = settings(row, "kernel", "release")
+    if files := files_of(row):
+        name += f" in {listed(files, 4)}"
+        named = {
+            k: v for k, v in named.items() if k.removeprefix("release_").startswith(SAID_OF_FILES)
+        }
+    return name + _details(named, "release")
+
+
+def files_of(row: Row) -> list[str]:
+    """The names of the files of a release that was computed elsewhere."""
+    paths = [v for k, v in settings(row, "release").items() if k.endswith("_path")]
+    return list(dict.fromkeys(PurePath(path).name for path in paths))
 
 
 def dataset_words(row: Row) -> str:

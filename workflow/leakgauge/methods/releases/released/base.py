@@ -41,13 +41,19 @@ class Case:
     hints: Mapping[str, Any] = field(default_factory=dict)
     """Guesses to try first, from the folder's own records or from the files beside this one."""
 
+    @classmethod
+    def of(cls, data: Data, reading: Reading, noise: Noise, *rest: Mapping[str, Any]) -> "Case":
+        """With the scale that `noise` declares. `rest` is `stated`, and then `hints`."""
+        unit, level = noise.level()
+        return cls(data, reading, noise, float(level) if unit == "scale" else np.nan, *rest)
+
 
 class NotUnderstood(LeakgaugeError):
     """A file that cannot be explained. `manifest` has the settings that would settle it."""
 
     def __init__(self, cause: str, manifest: Mapping[str, Any] | None = None) -> None:
         super().__init__(cause)
-        self.manifest = dict(manifest or {})
+        self.cause, self.manifest = cause.rstrip("."), dict(manifest or {})
 
 
 class Released(Release):

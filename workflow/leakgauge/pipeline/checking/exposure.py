@@ -1,0 +1,163 @@
+"""What a set of outputs gives away when they are attacked together, and which to withhold."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from leakgauge.core import Array, Data, Evidence, Knowledge, LeakgaugeError, Status, Stream
+from leakgauge.methods.attacks.exact import Disclosure, Proof, explain, narrow, prove
+from leakgauge.methods.attacks.posterior import Posterior
+from leakgauge.methods.bounds.privacy import usual_delta
+from leakgauge.methods.releases import Mechanism
+from leakgauge.pipeline.checking.submission import Entry
+from leakgauge.pipeline.trials.replicates import impute
+
+# Factoring takes about ten minutes at this rank, and gigabytes.
+MOST_RANK = 12_000
+MOST_ENTRIES = 100_000_000
+# Each costs another attack, so only this many withheld outputs are offered back.
+SECOND_CHANCES = 6
+
+
+@dataclass(frozen=True)
+class Guesses:
+    """How the `posterior` attack fared."""
+
+    status: Status
+    accuracy: float
+    exposed: Array
+    """Whether each record is guessed right with 99% confidence."""
+
+
+class Exposure:
+    """The attacks on some files together. Each is run when its result is first asked for.
+
+    The attacks get the evidence alone. The secret is used only to score them.
+    """
+
+    def __init__(self, data: Data, entries: Sequence[Entry], budget: float = 1.0) -> None:
+        self.data, self._knowledge, self._budget = data, Knowledge.of(data), budget
+        self.entries = [entry for entry in entries if entry.statements]
+        self.evidence = Evidence.stack(
+            [s.evidence for entry in self.entries for s in entry.statements]
+        )
+        sizes = [sum(len(s.evidence.values) for s in entry.statements) for entry in self.entries]
+        self.owners = np.repeat(np.arange(len(sizes)), sizes)
+        """The place in `entries` of the file behind each row of the evidence."""
+        rows, unknowns = self.evidence.matrix.shape
+        if min(rows, unknowns) > MOST_RANK or self.evidence.matrix.explicit().size > MOST_ENTRIES:
+            raise LeakgaugeError(
+                f"{rows:,} numbers on {len(data.secret):,} records are more than one check can"
+                f" attack: either must be at most {MOST_RANK:,}, and each record's cells may add"
+                f" up to {MOST_ENTRIES:,}. Submit fewer outputs, or coarser ones."
+            )
+
+    @cached_property
+    def disclosure(self) -> Disclosure:
+        disclosure = prove(self.evidence, self._knowledge, budget=self._budget)
+        truth = self.data.secret_type.encode(self.data.secret)[:, 0]
+        margin = 1e-6 * (1 + np.abs(truth))
+        if ((truth < disclosure.lower - margin) | (truth > disclosure.upper + margin)).any():
+            raise LeakgaugeError(
+                "the outputs' limits rule out the table's own secret, so one of them was misread."
+                " State its filter, weights or noise in --manifest."
+            )
+        return disclosure
+
+    @cached_property
+    def proofs(self) -> list[Proof]:
+        return explain(self.evidence, self._knowledge, self.disclosure)
+
+    @cached_property
+    def guesses(self) -> Guesses:
+        secret_type, secret, proven = self.data.secret_type, self.data.secret, self.disclosure
+        estimate = Posterior().estimate(self.evidence, self._knowledge)
+        # What the search settled overrules message passing.
+        settled = (proven.scores != secret_type.mean(len(secret))[:, 0])[:, None]
+        scores = np.where(settled, proven.scores[:, None], estimate.scores)
+        scorer = secret_type.scorer(secret)
+        chances = scores if estimate.confidence is None else estimate.confidence
+        exposed = scorer.exposed(scorer.arrange(scores), scorer.arrange(chances))[0]
+        right = secret_type.right(secret_type.decode(scores)[:, 0], secret)
+        return Guesses(Status(estimate.status[0]), float(right.mean()), exposed | proven.certain)
+
+    @cached_property
+    def imputation(self) -> float:
+        return impute(self.data, Stream.of(0, "folds"))
+
+    def guarantee(self) -> tuple[float, float] | None:
+        """The ε and δ of all the files together, if every number of every file has its noise."""
+        channels = [channel for entry in self.entries for channel in entry.channels]
+        if any(release.unused() for entry in self.entries for release in entry.releases):
+            return None
+        flipped = [channel for channel in channels if channel.noise.guarantee == "flip"]
+        added = [channel for channel in channels if channel.noise.guarantee != "flip"]
+        epsilon, delta = 0.0, 0.0
+        # Each file's flips are taken to be drawn afresh, so that they add up.
+        for group, scale in [*(([one], one.factor) for one in flipped), (added, 1.0)]:
+            if group:
+                if (guarantee := Mechanism(group).guarantee()) is None:
+                    return None
+                delta = delta if guarantee.mu is None else usual_delta(len(self.data.secret))
+                epsilon += guarantee.epsilon(scale, delta)
+        return (float(epsilon), delta) if np.isfinite(epsilon) else None
+
+    def narrowed(self, rows: Array) -> tuple[Array, Array, bool]:
+        """The least and the most of A y in these rows, and whether no tighter range holds."""
+        return narrow(self.evidence, self._knowledge, self.disclosure, rows)
+
+    def culprits(self) -> list[Entry]:
+        """A few files of which every proof needs one or, with no proof, the most telling file."""
+        needs = [(set(self.owners[p.rows].tolist()), len(p.records)) for p in self.proofs]
+        chosen: list[int] = []
+        while needs := [
+            (files, count) for files, count in needs if files and files.isdisjoint(chosen)
+        ]:
+            votes: Counter[int] = Counter()
+            for files, count in needs:
+                votes.update(dict.fromkeys(sorted(files), count))
+            chosen.append(votes.most_common(1)[0][0])
+        return [self.entries[place] for place in chosen or self.by_leverage()[:1]]
+
+    def by_leverage(self) -> list[int]:
+        """The files' places, from the one whose cells weigh most on the exposed records."""
+        from scipy.sparse import csr_array
+
+        squares = csr_array(self.evidence.matrix.explicit()) ** 2
+        exposed = self.guesses.exposed
+        chosen = self.data.secret_type.entries(exposed if exposed.any() else ~exposed)
+        leverage = (squares @ chosen) / np.maximum(squares.sum(axis=1), 1e-300)
+        totals = np.bincount(self.owners, leverage * ~np.isnan(self.evidence.values[:, 0]))
+        return np.argsort(-totals, kind="stable").tolist()
+
+
+def choose_withheld(first: Exposure, passes: Callable[[Exposure], bool]) -> list[Entry]:
+    """A small set of files without which the rest `passes`, as a full attack on the rest confirms.
+
+    Proofs name the files to take out. Where there are none, the most telling files go, twice as
+    many each time. Then the last ones taken out are offered back.
+    """
+
+    def without(withheld: Sequence[Entry]) -> Exposure | None:
+        gone = {entry.name for entry in withheld}
+        kept = [entry for entry in first.entries if entry.name not in gone]
+        return Exposure(first.data, kept) if kept else None
+
+    withheld: list[Entry] = []
+    current: Exposure | None = first
+    count = 1
+    while current and not passes(current):
+        if current.disclosure.certain.any():
+            withheld += current.culprits()
+        else:
+            withheld += [current.entries[place] for place in current.by_leverage()[:count]]
+            count *= 2
+        current = without(withheld)
+    for entry in withheld[::-1][:SECOND_CHANCES] if len(withheld) > 1 else ():
+        fewer = [other for other in withheld if other is not entry]
+        if fewer and (rest := without(fewer)) and passes(rest):
+            withheld = fewer
+    return withheld
