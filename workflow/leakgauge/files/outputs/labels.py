@@ -4,6 +4,7 @@ import math
 import operator
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from leakgauge.core import Array, Column
 from leakgauge.files.tables import canonical, is_missing, parse_number
 
 TOTALS = ("total", "totals", "all", "any", "sum", "overall", "(all)", "grand total", "subtotal")
+TOTALS += ("sub-total", "row total", "column total", "both", "everyone", "gesamt", "insgesamt")
 _NUMBER = r"(-?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|[+-]?inf)"
 _BRACKETS = re.compile(rf"([\[(]) ?{_NUMBER} ?[,;] ?{_NUMBER} ?([\])])")
 _SPAN = re.compile(rf"{_NUMBER} ?(?:-|to|\.\.) ?{_NUMBER}")
@@ -27,14 +29,43 @@ _OPEN_END = re.compile(rf"{_NUMBER} ?(?:(\+|(?:and|or) (?:over|more|older))|(?:a
 
 
 def members(column: Column, labels: Iterable[str]) -> dict[str, Array | None]:
-    """The records that each label covers: all for a total, and None for one that is unreadable."""
+    """The places in `column.values` that each label covers, or None if it covers no such value."""
     plain = {label: canonical(label) for label in labels}
     starts = {float(span[1]) for text in plain.values() if (span := _SPAN.fullmatch(text))}
-    return {label: _covered(column, text, starts) for label, text in plain.items()}
+    values, levels = column.values, column.levels
+    places = {value: place for place, value in enumerate(values.tolist())}
+    codes = {level: code for code, level in enumerate(levels or ()) if level}
+    numbers = values
+    if levels is not None and not codes.keys() >= set(plain.values()):
+        numbers = np.array([n.value if (n := parse_number(x)) else np.nan for x in levels])
+        numbers = numbers[values.astype(int)]
+
+    def covered(text: str) -> Array | None:
+        value: float | None = codes.get(text, codes.get(text.removesuffix(".")))
+        if levels is None and (number := parse_number(text)):
+            value = number.value
+        if value is not None:
+            return np.array([places[value]] if value in places else [], dtype=int)
+        found = gaps(column) if is_gap(text) else _select(numbers, text, starts)
+        return None if found is None else np.flatnonzero(found)
+
+    return {label: covered(text) for label, text in plain.items()}
+
+
+def gaps(column: Column) -> Array:
+    """Whether each value is missing."""
+    if column.levels is None:
+        return np.isnan(column.values)
+    return (column.values == 0) & (column.levels[0] == "")
+
+
+def is_gap(label: str) -> bool:
+    """Whether a label stands for the missing values."""
+    return is_missing(label) or canonical(label) in ("missing", "(missing)", "(blank)", ".")
 
 
 def is_total(label: str) -> bool:
-    return canonical(label) in ("", *TOTALS)
+    return canonical(label) in TOTALS
 
 
 def counts_as_one(label: str, positive: Iterable[str]) -> bool:
@@ -48,6 +79,7 @@ def counts_as_one(label: str, positive: Iterable[str]) -> bool:
     return False
 
 
+@lru_cache(maxsize=1024)
 def count_limits(cell: str) -> tuple[float, float] | None:
     """The least and the most that a withheld count can be. None if the cell is unreadable."""
     text = canonical(cell)
@@ -64,24 +96,6 @@ def count_limits(cell: str) -> tuple[float, float] | None:
             operator.ge: (bound, math.inf),
         }.get(_BEFORE[comparison[1]])
     return None
-
-
-def _covered(column: Column, text: str, starts: set[float]) -> Array | None:
-    values, levels = column.values, column.levels
-    if levels is not None and text and text in levels:
-        return values == levels.index(text)
-    missing = np.isnan(values) if levels is None else (values == 0) & (levels[0] == "")
-    # Tables stacked in one file leave blank the columns that they do not use.
-    if text in TOTALS or (is_missing(text) and not missing.any() and text in ("", "na", "nan")):
-        return np.ones(len(values), dtype=bool)
-    if is_missing(text) or text == "missing":
-        return missing
-    if levels is None:
-        return _select(values, text, starts)
-    numbers = np.array([n.value if (n := parse_number(level)) else np.nan for level in levels])
-    found = _select(numbers[values.astype(int)], text, starts)
-    # A level that no record has is an empty cell, and its count says so or fails the check.
-    return np.zeros(len(values), dtype=bool) if found is None else found
 
 
 def _select(values: Array, text: str, starts: set[float]) -> Array | None:

@@ -15,6 +15,7 @@ from leakgauge.methods.noise import Noise
 ALARM = 1e-6
 TOO_MUCH = "its errors are too large for the declared noise"
 TOO_LITTLE = "its numbers are closer to the exact ones than the declared noise would leave them"
+NO_NOISE = f"{TOO_LITTLE}: they show no noise at all"
 
 
 def check_errors(
@@ -46,17 +47,35 @@ def check_errors(
     if noise.on_grid:
         off_grid = np.abs(values - np.round(values / scale) * scale) > slack + 1e-9 * scale
         return "its numbers are not multiples of the declared step" if off_grid.any() else None
+    # Honest noise on a few whole numbers can vanish too, but a guarantee must not rest on that.
+    if noise.random and not least.any():
+        return NO_NOISE
     # A published zero may be a negative count that was raised, which leaves no error.
-    most = most[values != 0]
-    power = noise.tail_power or 2
-    unit = scale if power == 1 else noise.sd(scale)
-    return _check_sizes(least / unit, most / unit, power)
+    return _check_noise_sizes(least, most[values != 0], noise, scale)
+
+
+def misfits(errors: Array, slack: Array, noise: Noise, scale: float) -> Array:
+    """Which errors are too large for the noise. If they are so only together, all are."""
+    least = np.maximum(np.abs(errors) - slack, 0)
+    beyond = ~(least <= _largest_error(noise, scale, len(least)) * (1 + 1e-9))
+    if noise.random and not beyond.any() and _check_noise_sizes(least, least[:0], noise, scale):
+        return ~beyond
+    return beyond
+
+
+def chance_unchanged(slack: Array, sd: float) -> Array:
+    """The most often that Laplace, normal or uniform noise of this SD stays within ±`slack`."""
+    return np.clip(slack / (math.sqrt(3) * sd), -np.expm1(-math.sqrt(2) * slack / sd), 1)
 
 
 def check_secret_noise(
     exact: Evidence, secret: Array, secret_type: Secret, noise: Noise, scale: float
 ) -> str | None:
     """On orthonormal rows, noise on the secret is white."""
+    sums = exact.matrix.apply(secret)
+    room = 1e-9 * (1 + np.abs(sums))
+    if ((sums >= exact.lower - room) & (sums <= exact.upper + room)).all():
+        return NO_NOISE
     basis, values = exact.matrix.row_space(exact.values)
     mean, sd, weight = secret, scale, 1.0
     if noise.guarantee == "flip":
@@ -76,6 +95,12 @@ def _largest_error(noise: Noise, scale: float, count: int) -> float:
     if noise.tail_power == 1:
         return scale * math.log(count / ALARM)
     return -noise.sd(scale) * ndtri(ALARM / count / 2)
+
+
+def _check_noise_sizes(least: Array, most: Array, noise: Noise, scale: float) -> str | None:
+    power = noise.tail_power or 2
+    unit = scale if power == 1 else noise.sd(scale)
+    return _check_sizes(least / unit, most / unit, power)
 
 
 def _check_sizes(least: Array, most: Array, power: int, weight: float = 1.0) -> str | None:

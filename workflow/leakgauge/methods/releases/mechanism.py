@@ -90,10 +90,20 @@ class Channel:
         # Orthonormal rows turn white noise on the secret into white noise on the rows.
         return Evidence.of(*exact.matrix.row_space(exact.values), scale)
 
+    @property
+    def caveat(self) -> str | None:
+        """Why the noise in its file gives no guarantee, though that kind of noise can."""
+        if not (self.file and self.query.caveat and self.noise.guarantee):
+            return None
+        return f"{self.file.labels[0].file}: {self.query.caveat}"
+
     def guarantee(self) -> Guarantee | None:
+        return None if self.caveat else self.nominal()
+
+    def nominal(self) -> Guarantee | None:
+        """The guarantee but for any `caveat`, from which a file's maker took the scale for an ε."""
         family = self.noise.guarantee
-        # Which numbers a file withholds may have followed the true ones.
-        if family is None or self.factor == 0 or (self.file and not self.file.shown.all()):
+        if family is None or self.factor == 0:
             return None
         if family == "flip":
             return Guarantee(flips=True, others=max(self.secret_type.width - 1, 1))
@@ -124,9 +134,7 @@ class Channel:
         if not self.query.matrix.well_conditioned:
             return replace(file, status=Status.ILL_CONDITIONED)
         if np.isnan(scale):
-            raise LeakgaugeError(
-                f"{name}: withheld numbers leave no ε. Declare the noise by --scale."
-            )
+            raise LeakgaugeError(f"{name}: its numbers have no ε. Declare the noise by --scale.")
         if not (self.noise.on_secret and scale):
             problem = self.query.check(file, secret, self.noise, scale)
         elif file.shown.all():
@@ -169,7 +177,11 @@ class Mechanism:
 
     def guarantee(self) -> Guarantee | None:
         """None unless every channel has one."""
-        each = [own for channel in self.channels if (own := channel.guarantee())]
+        return None if any(channel.caveat for channel in self.channels) else self.nominal()
+
+    def nominal(self) -> Guarantee | None:
+        """The guarantee but for the channels' caveats. It turns a declared ε into a scale."""
+        each = [own for channel in self.channels if (own := channel.nominal())]
         if len(each) < len(self.channels):
             return None
         squares = [own.mu**2 for own in each if own.mu is not None]

@@ -28,6 +28,8 @@ class Query:
     """The noise over which accuracy falls, where `matrix` does not tell."""
     ranks_records = True
     """False if which numbers are listed may follow the secret, so that μ could give it away."""
+    caveat: str | None = None
+    """Why noise on a file's numbers gives no guarantee, as a clause about the file."""
     gap: float | None = None
     """The share by which the variance of its noise may exceed the least, if that was optimised."""
 

@@ -100,7 +100,8 @@ class Assessor:
             if value == "auto":
                 scales = self._auto_scales(variant, mechanism, sound)
             elif unit == "epsilon":
-                scales = [guarantee.scale(value, self._delta) if guarantee else np.nan]
+                nominal = guarantee or (mechanism.nominal() if sound else None)
+                scales = [nominal.scale(value, self._delta) if nominal else np.nan]
             else:
                 scales = [value]
             if replicate.number == 0 and replicate.data.rows is not None:

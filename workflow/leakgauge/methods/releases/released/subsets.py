@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import numpy as np
 
 from leakgauge.core import Array, Column, LeakgaugeError, PublicColumns
+from leakgauge.files.outputs.labels import gaps
 from leakgauge.files.tables import canonical, find_name, number_text, parse_number
 from leakgauge.methods.releases.released.base import NotUnderstood
 
@@ -54,6 +55,7 @@ def find_where(
     *,
     weights: Array | None = None,
     among: Array | None = None,
+    tries: int = MOST_TRIED,
 ) -> str | None:
     """The simplest filter, of one or two conditions, whose mask over the records `fits`.
 
@@ -85,7 +87,7 @@ def find_where(
                     f" with `{fitting[1]}`",
                     {"where": fitting[0]},
                 )
-            if len(seen) > MOST_TRIED:
+            if len(seen) > tries:
                 break
         if fitting:
             return fitting[0]
@@ -100,7 +102,7 @@ def _meets(match: re.Match[str], columns: Sequence[Column]) -> Array:
         inside = np.isin(column.values, [_value(column, item.strip()) for item in items])
         return inside if match["listed"] == "in" else ~inside
     if not match["sign"]:
-        return ~_missing(column) if match["gap"] else _missing(column)
+        return ~gaps(column) if match["gap"] else gaps(column)
     if match["sign"] not in _ORDER:
         return (column.values == _value(column, match["value"])) != (match["sign"] == "!=")
     numbers = column.values
@@ -123,12 +125,6 @@ def _value(column: Column, text: str) -> float:
     raise LeakgaugeError(f"`where`: {text!r} is not {kind} of {column.name!r}. Correct it.")
 
 
-def _missing(column: Column) -> Array:
-    if column.levels is None:
-        return np.isnan(column.values)
-    return (column.values == 0) & (column.levels[0] == "")
-
-
 def _unquoted(text: str) -> str:
     return text[1:-1].replace('""', '"') if re.fullmatch(_QUOTED, text) else text
 
@@ -141,11 +137,11 @@ def _conditions(
     column: Column, weights: Array, wanted: Callable[[Array], Array]
 ) -> Iterator[tuple[str, Array]]:
     """Each condition on a column whose records' total weight is `wanted`, with its mask."""
-    name, gaps, values = _quoted(column.name), _missing(column), column.values
-    distinct, codes = np.unique(values[~gaps], return_inverse=True)
-    each, whole = np.bincount(codes, weights[~gaps], len(distinct)), weights.sum()
-    if gaps.any():
-        for words, mask in (("is not missing", ~gaps), ("is missing", gaps)):
+    name, missing, values = _quoted(column.name), gaps(column), column.values
+    distinct, codes = np.unique(values[~missing], return_inverse=True)
+    each, whole = np.bincount(codes, weights[~missing], len(distinct)), weights.sum()
+    if missing.any():
+        for words, mask in (("is not missing", ~missing), ("is missing", missing)):
             if wanted(weights @ mask):
                 yield f"{name} {words}", mask
     totals = {"==": each, "!=": whole - each}
@@ -159,10 +155,16 @@ def _conditions(
             yield f"{name} {sign} {text}", compare(values, value)
 
 
+def _by_variety(columns: Sequence[Column]) -> list[tuple[int, Column]]:
+    """Each column after its number of values, with the fewest first."""
+    sizes = [len(column.levels or np.unique(column.values)) for column in columns]
+    return sorted(zip(sizes, columns, strict=True), key=operator.itemgetter(0))
+
+
 def _singles(
     columns: Sequence[Column], weights: Array, sized: Callable[[Array], Array]
 ) -> Iterator[tuple[str, Array]]:
-    for column in columns:
+    for _, column in _by_variety(columns):
         yield from _conditions(column, weights, sized)
 
 
@@ -170,10 +172,9 @@ def _pairs(
     columns: Sequence[Column], weights: Array, sized: Callable[[Array], Array]
 ) -> Iterator[tuple[str, Array]]:
     conditions: list[tuple[str, Array]] = []
-    by_size = sorted(((len(np.unique(c.values)), k) for k, c in enumerate(columns)))
-    for distinct, place in by_size:
+    for distinct, column in _by_variety(columns):
         if len(conditions) + 4 * distinct <= MOST_PAIRED:
-            conditions += _conditions(columns[place], weights, np.isfinite)
+            conditions += _conditions(column, weights, np.isfinite)
     if not conditions:
         return
     masks = np.array([mask for _, mask in conditions])

@@ -1,0 +1,134 @@
+"""Published tables of counts, percentages, sums and means, in the layouts that people save."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from leakgauge.core import (
+    EVERY_TYPE,
+    LeakgaugeError,
+    Output,
+    PublicColumns,
+    Secret,
+    Shape,
+    Size,
+    Stream,
+)
+from leakgauge.files.outputs.blocks import read_blocks
+from leakgauge.files.outputs.headings import Vocabulary
+from leakgauge.files.outputs.labels import is_total
+from leakgauge.files.outputs.layout import find_layout
+from leakgauge.files.tables import about
+from leakgauge.methods.noise import Noise
+from leakgauge.methods.releases.mechanism import Channel
+from leakgauge.methods.releases.released.base import Case, Released
+from leakgauge.methods.releases.released.counts.search import explain
+from leakgauge.methods.releases.released.counts.listing import Listing
+from leakgauge.methods.releases.released.counts.table import Table, chosen_block
+from leakgauge.methods.releases.released.counts.query import TableQuery
+from leakgauge.methods.releases.released.counts.settings import TableSettings
+
+_ABSENT = "which cells it lists may depend on the secret"
+_ZEROS = "its true zeros have no noise"
+_TOTALS = "its totals have no noise"
+
+
+class ReleasedCounts(TableSettings):
+    """A table, long or wide. Where it does not name the secret, it counts the records with 1."""
+
+    kind: Literal["released_counts"] = "released_counts"
+    secret_types = EVERY_TYPE
+    causes = (
+        "that the labels and ranges mean what they do in the table; that a file without the"
+        " secret's column counts only the records whose secret is 1"
+    )
+
+    @classmethod
+    def infer(cls, path: Path, case: Case) -> Sequence[Released] | None:
+        reading = case.reading
+        known = {"path": path, "secret": reading.secret, "positive": reading.positive or ("1",)}
+        return explain(cls.model_validate(known | dict(case.stated)), case)
+
+    @property
+    def separable(self) -> bool:
+        return True
+
+    def unused(self) -> list[str]:
+        return list(self.unread)
+
+    def notes(self) -> list[str]:
+        return [
+            "A guarantee for released counts needs a list of cells that ignores the secret: none"
+            " withheld, none left out for being empty, and noise on the zeros too."
+        ]
+
+    def assumptions(self, shape: Shape) -> list[str]:
+        below = f"a count below {self.threshold}"
+        rules = {
+            f"it is of the rows with `{self.where}`": self.where,
+            f"it is weighted by {self.weights}": self.weights,
+            f"a withheld cell has {below}": self.threshold,
+            "a count that is shown reached the threshold": self.threshold_on,
+            f"a cell that is not listed is empty, so {_ABSENT}": self.absent == "zero",
+            f"a cell that is not listed has {below}, so {_ABSENT}": self.absent == "small",
+            "which cells it lists ignores the secret": self.absent == "unrelated",
+            _ZEROS: self.zeros,
+            _TOTALS: self.totals == "exact",
+        }
+        holding = "; ".join(rule for rule, holds in rules.items() if holds)
+        return [f"{self.path.name}: {holding}."] if holding else []
+
+    def size(self, shape: Shape) -> Size:
+        if shape.columns is None:
+            raise LeakgaugeError("release: released counts need the table that they came from.")
+        names = [column.name for column in shape.columns] + [self.secret or "the secret"]
+        vocabulary = Vocabulary(dict.fromkeys(names, ()))
+        blocks = read_blocks(self.path, vocabulary)
+        with about(self.path.name):
+            entries = find_layout(
+                chosen_block(self, blocks), vocabulary, self.label_columns
+            ).entries
+        tables = {tuple((axis, is_total(text)) for axis, text in e.headings) for e in entries}
+        return Size(len(entries), shape.n, shape.n * min(len(entries), 2 * len(tables)), "sparse")
+
+    def table(self, public: PublicColumns, secret_type: Secret) -> Table:
+        """The file's layout, and what each of its numbers is."""
+        return Table(self, public, secret_type)
+
+    def load(self, public: PublicColumns, secret_type: Secret) -> tuple[TableQuery, Output]:
+        with about(self.path.name):
+            listing = Listing(self.table(public, secret_type), whole_table=self.simulate)
+        query = TableQuery(listing)
+        query.caveat = None if self.simulate else _caveat(listing)
+        return query, listing.output(self)
+
+    def channels(
+        self, public: PublicColumns, secret_type: Secret, noise: Noise, stream: Stream
+    ) -> list[Channel]:
+        channels = super().channels(public, secret_type, noise, stream)
+        if noise.on_secret and isinstance(query := channels[0].query, TableQuery):
+            listing = query.listing
+            # A table of a noisy secret may leave out its empty cells, and then lists no zero.
+            if listing.absent.any() and listing.values.all() and not (self.absent or self.simulate):
+                complete = self.model_copy(update={"absent": "unrelated"})
+                return complete.channels(public, secret_type, noise, stream)
+            query.valued_only = True
+        return channels
+
+
+def _caveat(listing: Listing) -> str | None:
+    """Why noise on the file's numbers gives no guarantee."""
+    table, secret = listing.table, listing.secret
+    unused = any(table.statistic(key).function == "unused" for key in table.measures)
+    noted = any(table.speaks_of_secret(text) for _, text in table.notes)
+    reasons = {
+        "which numbers it withholds may depend on the secret": listing.withheld.any(),
+        f"{_ABSENT} (if not, set `absent: unrelated`)": listing.absent.any(),
+        _ZEROS: table.settings.zeros,
+        _TOTALS: (secret & listing.totals & ~listing.noisy).any(),
+        "only its counts have noise": (secret & ~listing.noisy).any(),
+        "it holds more than the numbers that have noise": unused or noted or table.layout.remarks,
+    }
+    return next((reason for reason, holds in reasons.items() if holds), None)
