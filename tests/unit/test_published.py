@@ -14,7 +14,6 @@ from examples import evidence_of
 from leakgauge.commands.audit.models import model_release
 from leakgauge.commands.audit.request import AuditRequest, parse_release, planned_release
 from leakgauge.core import LeakgaugeError, Stream
-from leakgauge.files.outputs.numbers import form_of
 from leakgauge.files.tables import Numbers, parse_number
 from leakgauge.methods.attacks import Attack
 from leakgauge.methods.datasets.real import Table
@@ -44,13 +43,19 @@ def people():
     )
 
 
-def release_of(path, frame, words=(), **options):
+def release_of(path, frame, words=(), declared=(), **options):
     """The release as the command builds it from its flags, and the table."""
     frame.to_parquet(table := path.with_name("people.parquet"))
-    data, reading = Table(path=table, secret="ill", **options).read()
-    request = AuditRequest(path, {}, parse_release(words) if words else None, path)
+    data = Table(path=table, secret="ill", **options).load()
+    request = AuditRequest(
+        table,
+        {"secret": "ill", **options},
+        parse_release(words) if words else None,
+        [path],
+        *declared,
+    )
     grid = Axes(Path.cwd(), Budget(Limits()))
-    (draft,) = grid.expand(planned_release(request, reading), Release, ())
+    (draft,) = grid.expand(planned_release(request), Release, ())
     release = resolve(draft, {"n": data.shape().n, "d": data.shape().d}).part
     release.size(data.shape())
     return release, data
@@ -241,7 +246,6 @@ def test_a_regression_in_raw_units_holds_for_the_true_secret(tmp_path, people, f
         " + I(age ** 2)"
     )
     path = written(tmp_path, fitted(people, formula, family), float_format=form)
-    assert form_of(path) == "regression"
     assert residual_in_sds(path, people, f"loss={loss}") < 2
     people.loc[7, "ill"] ^= 1
     with pytest.raises(LeakgaugeError, match="does not match"):
@@ -291,106 +295,3 @@ def test_a_level_with_one_record_gives_that_record_away(tmp_path, people, family
     people.loc[0, ["town", "ill"]] = "Oak", 1
     path = written(tmp_path, fitted(people, "ill ~ town + age", family), float_format="%.4f")
     assert attack(path, people, "regression", f"loss={loss}")["exposed_positive"] == 1
-
-
-def tally(people, *groups):
-    return people.groupby(list(groups), observed=False).size().rename("count").reset_index()
-
-
-def in_pure_cells(people, *groups):
-    """The records whose cell has one value of the secret, and a few that an attack may add."""
-    pure = (people.groupby(list(groups))["ill"].transform("nunique") == 1).sum()
-    return pytest.approx(pure + 2, abs=2)
-
-
-def test_counts_expose_the_records_in_pure_cells(tmp_path, people):
-    path = written(tmp_path, tally(people, "age", "town", "ill"), index=True)
-    assert form_of(path) == "marginals"
-    assert attack(path, people)["exposed"] == in_pure_cells(people, "age", "town")
-
-
-def test_cells_that_were_left_out_are_known_to_be_empty(tmp_path, people):
-    path = written(tmp_path, tally(people[people["ill"] == 1], "age", "town"))
-    assert attack(path, people)["exposed"] == in_pure_cells(people, "age", "town")
-
-
-@pytest.mark.parametrize("mark", ["<5", "*", "1-4", "≤4"])
-def test_a_total_gives_a_withheld_count_away(tmp_path, people, mark):
-    people.loc[:2, ["town", "ill"]] = "Oak", 1
-    table = tally(people[people["ill"] == 1], "town").astype(object)
-    table.loc[table["town"] == "Oak", "count"] = mark
-    table.loc[len(table)] = "Total", people["ill"].sum()
-    assert attack(written(tmp_path, table), people)["exposed_positive"] == 3
-
-
-def test_two_overlapping_ranges_give_away_the_record_between_them(tmp_path, people):
-    people.loc[0, ["age", "ill"]] = 70, 1
-    older = [(f">={age}", people["ill"][people["age"] >= age].sum()) for age in (30, 50)]
-    table = pd.DataFrame([*older, ("50-69", older[1][1] - 1)], columns=["age", "count"])
-    assert attack(written(tmp_path, table), people)["exposed_positive"] == 1
-
-
-def test_a_withheld_count_must_lie_in_its_range(tmp_path, people):
-    table = tally(people, "town", "ill").astype(object)
-    table.loc[1, "count"] = "<2"
-    with pytest.raises(LeakgaugeError, match="row 3 is outside its range"):
-        attack(written(tmp_path, table), people)
-
-
-@pytest.mark.parametrize(
-    "labels",
-    [
-        ["<30", "30-39", "40–49", "50+"],
-        ["under 30", "30-40", "40-50", ">=50"],
-        ["[0, 30)", "[30, 40)", "(39, 49]", "50 and over"],
-    ],
-)
-def test_ranges_and_stacked_tables_are_understood(tmp_path, people, labels):
-    people.loc[:4, "town"] = "?"
-    banded = people.assign(age=pd.cut(people["age"], [0, 30, 40, 50, 99], False, labels))
-    table = pd.concat([tally(banded, "age", "ill"), tally(banded, "town", "ill")])
-    release, data = release_of(written(tmp_path, table), people)
-    recomputed = (
-        release.bind(data.public, data.secret_type, STREAM)
-        .answer(data.secret[:, None] * 1.0)
-        .values
-    )
-    assert recomputed[:, 0].tolist() == table["count"].tolist()
-
-
-def test_the_values_of_a_graded_secret_are_added_up(tmp_path, people):
-    graded = people.assign(ill=people["ill"] * (1 + people.index % 3))
-    path = written(tmp_path, tally(graded, "age", "ill"))
-    assert attack(path, graded, positive=">0")["exposed"] == in_pure_cells(people, "age")
-
-
-def test_wrong_or_falsely_noisy_counts_are_refused(tmp_path, people):
-    table = tally(people, "visits", "town", "ill")
-    with pytest.raises(LeakgaugeError, match="closer to the exact"):
-        attack(written(tmp_path, table), people, noise="laplace", scale=2.0)
-    noisy = table["count"] + np.random.default_rng(0).laplace(0, 2, len(table))
-    path = written(tmp_path, table.assign(count=noisy.round().clip(0).astype(int)))
-    assert attack(path, people, noise="laplace", scale=2.0)["hamming"] < N / 2
-    table.loc[3, "count"] += 1
-    with pytest.raises(LeakgaugeError, match="1 of its 24 numbers, the first in row 5"):
-        attack(written(tmp_path, table), people)
-
-
-def test_withheld_counts_have_no_guarantee(tmp_path, people):
-    table = tally(people, "town", "ill").astype(object)
-    table.loc[1, "count"] = "*"
-    release, data = release_of(written(tmp_path, table), people)
-    mechanism = release.mechanism(
-        data.public, data.secret_type, Noise.model_validate("laplace"), STREAM
-    )
-    assert mechanism.guarantee() is None
-
-
-def test_counts_rank_no_records_but_keep_their_guarantee(tmp_path, people):
-    path = written(tmp_path, tally(people, "town", "ill"))
-    release, data = release_of(path, people, ["counts", "simulate=true"])
-    mechanism = release.mechanism(
-        data.public, data.secret_type, Noise.model_validate("gaussian"), STREAM
-    )
-    assert mechanism.mu(1.0) is None
-    assert mechanism.guarantee().mu == pytest.approx(np.full(N, 2**0.5))

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 from leakgauge.core import LeakgaugeError
@@ -198,9 +199,9 @@ def _filled(labels: list[list[str]]) -> list[list[str]]:
     """Nested labels, where an outer one that is written once is copied to all under it."""
     for level in range(len(labels[0]) - 1 if labels else 0):
         own = [row[level] for row in labels]
-        if any(label and label == after for label, after in zip(own, own[1:], strict=False)):
+        if any(label and label == after for label, after in pairwise(own)):
             continue
-        for above, row in zip(labels, labels[1:], strict=False):
+        for above, row in pairwise(labels):
             if not row[level] and row[level + 1] and above[level + 1]:
                 row[level] = above[level] if row[:level] == above[:level] else ""
     return labels

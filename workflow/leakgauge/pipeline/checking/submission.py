@@ -199,7 +199,7 @@ def _entry(file: Listed, case: Case) -> Entry:
     channels = [channel for _, channel in pairs]
     scale = case.scale
     if channels and math.isnan(scale):  # The declared ε is that of the whole file.
-        if (guarantee := Mechanism(channels).guarantee()) is None:
+        if (guarantee := Mechanism(channels).nominal()) is None:
             cause = "its layout leaves no ε, so the noise must be declared by its scale"
             return Entry(file, "not_understood", cause)
         epsilon, delta = float(case.noise.level()[1]), getattr(case.noise, "delta", DEFAULT_DELTA)

@@ -12,8 +12,8 @@ from leakgauge.files.tables import parse_number
 from leakgauge.methods.releases.released.counts.formulas import RATIOS, Cell, Formulas, Quantity
 from leakgauge.methods.releases.released.counts.groups import KNOWN
 from leakgauge.methods.releases.released.counts.meaning import Number
-from leakgauge.methods.releases.released.counts.table import SHARES, Table
 from leakgauge.methods.releases.released.counts.settings import TableSettings
+from leakgauge.methods.releases.released.counts.table import SHARES, Table
 
 
 class Row(NamedTuple):

@@ -228,9 +228,9 @@ class Meaning:
             other = names.places[phrase.name]
             if names.holds(other, phrase.rest) or (other == SECRET and phrase.rest in ("0", "no")):
                 return _Sense(other, phrase.rest, f"{phrase.name} {words}" * bool(words))
-        if place is not None and phrase.rest and not phrase.name and words:
-            if place == SECRET or names.holds(place, phrase.rest):
-                return _Sense(place, phrase.rest, words)
+        mixed = place is not None and phrase.rest and words and not phrase.name
+        if mixed and (place == SECRET or names.holds(place, phrase.rest)):
+            return _Sense(place, phrase.rest, words)
         # An area's column may hold the subtotals of counties.
         if stub and place != SECRET and (other := names.owner(text)) is not None:
             return _Sense(other, text)
@@ -302,9 +302,11 @@ class Meaning:
 
     def _imply_yes(self, place: int, conditions: dict[int, str], totalled: list[int]) -> None:
         """A row `smoker, n (%)` counts the smokers."""
-        if place not in conditions and place not in totalled:
-            if len(self.names.axis(place).distinct.values) <= 3:
-                conditions |= {place: label for label in _YES if self.names.holds(place, label)}
+        if place in conditions or place in totalled:
+            return
+        yes = [label for label in _YES if self.names.holds(place, label)]
+        if yes and len(self.names.axis(place).distinct.values) <= 3:
+            conditions[place] = yes[0]
 
     def _read(self, entry: Entry, measure: Measure, mark: Mark) -> tuple[float, float, int, float]:
         stored = entry.text in self.layout.block.grid.stored.get(entry.column - 1, ())

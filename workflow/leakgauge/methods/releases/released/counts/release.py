@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
-import numpy as np
-
 from leakgauge.core import (
     EVERY_TYPE,
     LeakgaugeError,
@@ -24,11 +22,11 @@ from leakgauge.files.tables import about
 from leakgauge.methods.noise import Noise
 from leakgauge.methods.releases.mechanism import Channel
 from leakgauge.methods.releases.released.base import Case, Released
-from leakgauge.methods.releases.released.counts.search import explain
 from leakgauge.methods.releases.released.counts.listing import Listing
-from leakgauge.methods.releases.released.counts.table import Table, chosen_block
 from leakgauge.methods.releases.released.counts.query import TableQuery
+from leakgauge.methods.releases.released.counts.search import explain
 from leakgauge.methods.releases.released.counts.settings import TableSettings
+from leakgauge.methods.releases.released.counts.table import Table, chosen_block
 
 _ABSENT = "which cells it lists may depend on the secret"
 _ZEROS = "its true zeros have no noise"

@@ -13,8 +13,8 @@ from leakgauge.methods.releases.released.base import Case
 from leakgauge.methods.releases.released.counts.formulas import RATIOS, SPREADS
 from leakgauge.methods.releases.released.counts.listing import Listing
 from leakgauge.methods.releases.released.counts.meaning import OUTSIDE
-from leakgauge.methods.releases.released.counts.table import THRESHOLD_NOTE, Table
 from leakgauge.methods.releases.released.counts.query import TableQuery
+from leakgauge.methods.releases.released.counts.table import THRESHOLD_NOTE, Table
 
 USUAL_THRESHOLDS = (20, 11, 10, 6, 5, 4, 3, 2)
 

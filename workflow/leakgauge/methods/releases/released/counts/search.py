@@ -16,18 +16,18 @@ from leakgauge.core import Array, LeakgaugeError
 from leakgauge.files.outputs.blocks import Block, read_blocks
 from leakgauge.files.outputs.layout import Layout, find_layout
 from leakgauge.files.tables import about
-from leakgauge.methods.noise import NormalNoise, NoNoise
+from leakgauge.methods.noise import NoNoise, NormalNoise
 from leakgauge.methods.releases.agreement import misfits
 from leakgauge.methods.releases.mechanism import Channel, Mechanism
 from leakgauge.methods.releases.released.base import Case, NotUnderstood
 from leakgauge.methods.releases.released.counts.formulas import Formulas
 from leakgauge.methods.releases.released.counts.listing import Listing
 from leakgauge.methods.releases.released.counts.meaning import OUTSIDE, Names, Number
-from leakgauge.methods.releases.released.counts.rules import find_rules, unread
-from leakgauge.methods.releases.released.subsets import find_where, select
-from leakgauge.methods.releases.released.counts.table import Table, chosen_block
 from leakgauge.methods.releases.released.counts.query import DIGITS, TableQuery
+from leakgauge.methods.releases.released.counts.rules import find_rules, unread
 from leakgauge.methods.releases.released.counts.settings import Statistic, TableSettings
+from leakgauge.methods.releases.released.counts.table import Table, chosen_block
+from leakgauge.methods.releases.released.subsets import find_where, select
 
 MOST_READINGS = 40
 MOST_VARIED = 3
@@ -115,7 +115,7 @@ class _Search:
 
     def _fits(self) -> Iterator[_Fit]:
         """Each attempt, the simplest first."""
-        public, free = self._case.data.public, self._settings.where is None
+        free = self._settings.where is None
         hints = list(self._case.hints.get("where", ())) * free
         tables: dict[Table, int] = {}
         for table in self._readings():

@@ -29,8 +29,8 @@ from leakgauge.methods.releases.released.counts.meaning import (
     Names,
     Number,
 )
-from leakgauge.methods.releases.released.subsets import select
 from leakgauge.methods.releases.released.counts.settings import Statistic, TableSettings
+from leakgauge.methods.releases.released.subsets import select
 
 SHARES = ("percent", "share")
 THRESHOLD_NOTE = re.compile(r"(?:<|below|under|(?:less|fewer) than) ?(\d{1,3})\b", re.IGNORECASE)
