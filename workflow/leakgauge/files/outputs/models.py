@@ -28,6 +28,7 @@ FIELDS = {
     "upper limits": r"0 975|97 5|conf high|(?:ci )?(?:upper|high)(?: ci)?|(?:conf )?interval",
 }
 """What a column holds, by its heading without punctuation."""
+Facts = tuple[tuple[str, Cell], ...]
 _TERM_HEADS = ("term", "variable", "parameter", "predictor", "feature")
 _GROUP_HEADS = ("model", "outcome", "response", "dependent", "equation")
 _SIZE = re.compile(r"n|nobs|(?:no |num |number of )?obs(?:ervations)?")
@@ -71,7 +72,7 @@ class ModelTable:
     """Whether its heading says that they are estimates."""
     names: tuple[str, ...]
     """The headings above it, one of which may be the outcome."""
-    facts: tuple[tuple[str, Cell], ...] = ()
+    facts: Facts = ()
     """The labelled values around it, such as "No. Observations" or "Dep. Variable"."""
     words: str = ""
     """The titles and calls above it."""
@@ -129,7 +130,7 @@ def read_models(path: Path) -> ModelFile:
     return found
 
 
-def size_of(facts: tuple[tuple[str, Cell], ...]) -> tuple[int, Cell] | None:
+def size_of(facts: Facts) -> tuple[int, Cell] | None:
     """The number of records that a model says it was fitted on, and where it says so."""
     for label, cell in facts:
         if _SIZE.fullmatch(_words(label)) and cell.digits:
@@ -137,7 +138,7 @@ def size_of(facts: tuple[tuple[str, Cell], ...]) -> tuple[int, Cell] | None:
     return None
 
 
-def statistics_of(facts: tuple[tuple[str, Cell], ...]) -> list[str]:
+def statistics_of(facts: Facts) -> list[str]:
     """The labels of the facts that may depend on the outcome."""
     known = (_SIZE, _PUBLIC)
     labels = [

@@ -55,8 +55,18 @@ def sheet_rows(grid: Grid) -> list[list[Cell]]:
 
 def printed_rows(grid: Grid) -> list[list[Cell]]:
     """The same for a printout, in which only blanks set the cells apart."""
-    rows = [_line(line.expandtabs(), row) for row, line in enumerate(grid.lines, 1)]
-    return [cells for cells in rows if cells]
+    rows: list[list[Cell]] = []
+    across = False
+    for row, line in enumerate(grid.lines, 1):
+        cells, names = _line(line.expandtabs(), row), grid.lines[row - 2].split()
+        # R prints a named vector across the page, with each name above its number.
+        across = bool(cells) and (across or names[:1] == ["(Intercept)"])
+        if across and len(names) == len(cells) and all(c.column > 1 and c.digits for c in cells):
+            pairs = zip(names, cells, strict=True)
+            rows[-1:] = [[Cell(name, row, 1), replace(c, column=2, span=None)] for name, c in pairs]
+        elif cells:
+            rows.append(cells)
+    return rows
 
 
 def aligned(rows: list[list[Cell]]) -> list[list[Cell]]:
@@ -78,7 +88,7 @@ def _line(line: str, row: int) -> list[Cell]:
         return []
     if re.search(r":(?:\s|$)|\s=\s|~", line):  # Pairs such as "AIC: 164.2", or a call.
         chunks = re.split(r"\s{2,}|(?<=:)\s|,\s(?=[A-Z])", re.sub(r"\s+=\s+", ": ", line.strip()))
-        words = [re.sub(r"^(-?[\d.]+\S*) .*", r"\1", c.strip(" |")) for c in chunks]
+        words = [re.sub(r"^(-?[\d.]+\S*) .*", r"\1", c.strip(" |,")) for c in chunks]
         return [Cell(word, row, place) for place, word in enumerate(filter(None, words), 1)]
     bar = re.search(r"(?<=\S)\s+\|(?:\s|$)", line)
     line = re.sub(r"(?<!\S)\|(?!\S)", " ", line)

@@ -17,6 +17,7 @@ _POWER = re.compile(r"(?:i\()?(.+?) ?(?:\^|\*\*) ?(\d)\)?")
 _FUNCTION = re.compile(r"(?:np\.)?(log|log2|log10|log1p|sqrt)\((.+)\)")
 _SCALED = re.compile(r"(scale|standardize|center)\((.+)\)")
 _ARITHMETIC = re.compile(r"i\((.+?) ?(/|\*|-|\+|[<>=]=|[<>]) ?([^()]+)\)(?:true|\[t\.true\])?")
+_POLYNOMIAL = re.compile(r"poly\(([^,]+), ?(?:degree ?= ?)?\d(, ?raw ?= ?t(?:rue)?)?\)(\d)")
 _OPERATORS = {
     "/": np.divide,
     "*": np.multiply,
@@ -87,6 +88,8 @@ def _values(term: str, columns: Sequence[Column]) -> Array | None:
     if (call := _SCALED.fullmatch(term)) and (inner := _values(call[2], columns)) is not None:
         spread = 1 if call[1] == "center" else np.nanstd(inner, ddof=call[1] == "scale") or 1
         return (inner - np.nanmean(inner)) / spread
+    if (call := _POLYNOMIAL.fullmatch(term)) and (inner := _values(call[1], columns)) is not None:
+        return inner ** int(call[3]) if call[2] else _orthogonal(inner, int(call[3]))
     if (pair := _ARITHMETIC.fullmatch(term)) and (left := _values(pair[1], columns)) is not None:
         number = parse_number(pair[3])
         right = np.array(number.value) if number else _values(pair[3], columns)
@@ -95,6 +98,14 @@ def _values(term: str, columns: Sequence[Column]) -> Array | None:
                 values = _OPERATORS[pair[2]](left, right)
             return np.where(np.isfinite(values + left + right), values, np.nan)
     return None
+
+
+def _orthogonal(values: Array, degree: int) -> Array | None:
+    """R's `poly`: of length 1, orthogonal to the lower degrees, and rising in the end."""
+    if np.isnan(values).any() or len(np.unique(values)) <= degree:
+        return None
+    q, r = np.linalg.qr(np.vander(values - values.mean(), degree + 1, increasing=True))
+    return q[:, -1] * np.sign(r[-1, -1])
 
 
 def _plain(term: str, columns: Sequence[Column]) -> Array | None:

@@ -43,7 +43,10 @@ def read_text(content: bytes, options: FileOptions) -> Grid:
             f"{option('encoding')}."
         )
     tidy = cache(clean_cell)
-    records = _records(lines, separator or _NO_SEPARATOR)
+    if separator in (None, " ") and re.search(r"^Call:\s", text, re.MULTILINE):
+        records = [(row, [line]) for row, line in enumerate(lines, 1)]  # R printed it: no quoting.
+    else:
+        records = _records(lines, separator or _NO_SEPARATOR)
     for row, record in records:
         cells = list(map(tidy, record))
         if any(cells):

@@ -6,7 +6,7 @@ the secret is the outcome or a predictor. A published θ is only near the optimu
 theorem bounds what that leaves of S.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -64,6 +64,10 @@ class Equations:
     def sides(self) -> tuple[Side, ...]:
         """One will do where the curvature ignores the secret."""
         return (self.zero,) if self.steady else (self.zero, self.one)
+
+    def among(self, records: Array) -> "Equations":
+        """The equations of a fit on just these records, a mask."""
+        return replace(self, weights=self.weights * records[:, None])
 
     def outcome(self, secret: Array) -> Array:
         return (self.zero.outcome + secret[:, None] * (self.one.outcome - self.zero.outcome))[:, 0]

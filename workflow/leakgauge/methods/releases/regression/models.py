@@ -39,7 +39,7 @@ class Models:
         # All solving is done on XW, where no digit is lost to the units of the columns.
         self._white = self.design @ self.whitener
         self._shrink = self.whitener.mT @ (self.penalty[:, None] * self.whitener)
-        self._unused = np.eye(self.penalty.size) * ~self.whitener.any(axis=1)[:, None]
+        self._unused = np.eye(self.penalty.size) * (self.whitener == 0).all(axis=1, keepdims=True)
 
     def arrange(self, columns: Array) -> Array:
         """Deal the columns out to the models, in order."""

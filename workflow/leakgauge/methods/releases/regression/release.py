@@ -85,7 +85,8 @@ class Regression(Release):
         return ByClass.of(estimates, secret_type)
 
     def units(self, shape: Shape) -> str:
-        return f"coefficients of {shape.scaling}"
+        labels = any(not column.numeric for column in shape.columns or ())
+        return f"coefficients of {shape.scaling}" + labels * ", with a 0/1 column for every level"
 
     def _width(self, d: int) -> int:
         return d if self.columns_per_model == "all" else self.columns_per_model

@@ -11,7 +11,6 @@ from pydantic import Field
 
 from leakgauge.core import (
     Array,
-    Categorical,
     Evidence,
     LeakgaugeError,
     Output,
@@ -69,13 +68,14 @@ class ReleasedKernelRidge(Released):
     )
     scale_levels: bool = Field(False, description="Whether the 0/1 columns of labels were too.")
     drop_first: bool = Field(False, description="Whether each first label has no 0/1 column.")
-    tolerance: float | None = Field(
+    fit_error: float | None = Field(
         None, ge=0, lt=0.5, description="How far from y its program may have left (K + λI)α."
     )
     digits: Literal["padded", "printed"] | None = Field(
         None, description="`padded` if 0.5 beside 0.1234 means 0.5000."
     )
     predicts = True
+    secret_types = ("binary", "continuous")
     causes = (
         "the model's `kernel`, `ridge`, `scaling`, `scale_levels` and `drop_first` (--release);"
         " that it used just the public columns (--public), and a secret coded 0 and 1"
@@ -105,7 +105,7 @@ class ReleasedKernelRidge(Released):
         if case.noise.unit_bound is None or case.scale:  # Noise could pass for any model's errors.
             if given:
                 return [best]
-        elif not isinstance(case.data.secret_type, Categorical):
+        elif case.data.secret_type.name in cls.secret_types:
             best = min(candidates, key=lambda one: one._misfit(public, numbers, secret))
             if found := best._tightest(case, secret):
                 return [found]
@@ -125,16 +125,16 @@ class ReleasedKernelRidge(Released):
         return float(np.nan_to_num(misfit, nan=np.inf))
 
     def _tightest(self, case: Case, secret: Array) -> "ReleasedKernelRidge | None":
-        """The least `tolerance` and the most digits under which the file is this model's."""
+        """The least `fit_error` and the most digits under which the file is this model's."""
         query, file = self.load(case.data.public, case.data.secret_type)
         if not query.matrix.well_conditioned:
             return self if "kernel" in case.stated else None
         for tolerance, digits in product(TOLERANCES, ("padded", "printed")):
-            settings = {"tolerance": tolerance, "digits": digits}
+            settings = {"fit_error": tolerance, "digits": digits}
             found = self.model_copy(
                 update={k: v for k, v in settings.items() if k not in case.stated}
             )
-            query.tolerance = found.tolerance or 0.0
+            query.tolerance = found.fit_error or 0.0
             if query.check(found._digits(file), secret, case.noise, 0.0) is None:
                 return found
         errors = np.abs(file.values - query.answer(secret).values)[:, 0]
@@ -194,7 +194,7 @@ class _ScaledCoefficients(Coefficients):
     def __init__(self, release: ReleasedKernelRidge, public: PublicColumns) -> None:
         self._scaler = release.scaler(public)
         super().__init__(release.kernel, release.ridge, self._scaler(public))
-        self.tolerance = BACKWARD_ERROR if release.tolerance is None else release.tolerance
+        self.tolerance = BACKWARD_ERROR if release.fit_error is None else release.fit_error
 
     def predict(self, values: Array, others: PublicColumns) -> Array:
         scaled = self.matrix.remember(

@@ -102,7 +102,7 @@ class Fit(SmoothEstimates):
         evidence = self.read(output, noise, scale)
         found = evidence.matrix.apply(secret)
         if not ((evidence.lower <= found) & (found <= evidence.upper)).all():
-            return "its estimates are further from the optimum than its `tolerance` allows"
+            return "its estimates are further from the optimum than its `fit_error` allows"
         return None
 
     def errors(self, output: Output, secret: Array) -> tuple[Array, Array, Array]:

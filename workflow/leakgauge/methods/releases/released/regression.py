@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 import numpy as np
-from pydantic import Field, ValidationError
+from pydantic import Field, ValidationError, model_validator
 
 from leakgauge.core import (
     Array,
@@ -55,7 +55,7 @@ class ReleasedRegression(Released):
     coding: tuple[float, float] | None = Field(
         None, description="The numbers that stood for a secret of 0 and of 1, if not these."
     )
-    tolerance: float | None = Field(
+    fit_error: float | None = Field(
         None, gt=0, le=1, description="How far from the optimum its program may have stopped."
     )
     digits: Literal["padded", "summary", "printed"] | None = Field(
@@ -69,15 +69,28 @@ class ReleasedRegression(Released):
         " converged, and that the file lists every term in raw units"
     )
 
+    @model_validator(mode="after")
+    def _coding_tells_the_values_apart(self) -> "ReleasedRegression":
+        if self.coding and self.coding[0] == self.coding[1]:
+            raise ValueError("`coding` needs two different numbers.")
+        return self
+
     @classmethod
     def infer(cls, path: Path, case: Case) -> Sequence[Released] | None:
-        from leakgauge.methods.releases.released.explaining import explain_models
+        from leakgauge.methods.releases.released.model_search import find_models
 
-        return explain_models(path, case)
+        return find_models(path, case)
 
     @property
     def linear(self) -> bool:
-        return self.loss == "linear" and self.outcome is None
+        return self.loss == "linear" and not (self.outcome or self.secret)
+
+    @property
+    def involves_secret(self) -> bool:
+        return self.outcome is None or self.secret is not None
+
+    def check_secret(self, secret_type: Secret) -> None:
+        check_secret(secret_type, self.loss, predictor=bool(self.outcome or self.secret))
 
     def table(self) -> ModelTable:
         """The model's cells. `part` counts the file's models from 1."""
@@ -149,7 +162,7 @@ class ReleasedRegression(Released):
         return [channel]
 
     def load(self, public: PublicColumns, secret_type: Secret) -> tuple[Fit, Output]:
-        check_secret(secret_type, self.loss, predictor=self.outcome is not None)
+        self.check_secret(secret_type)
         equations = self.equations(public, self.designs(public))
         return self.query(equations, secret_type), self.output()
 
@@ -157,7 +170,7 @@ class ReleasedRegression(Released):
         return Fit(
             equations,
             secret_type,
-            self.tolerance or (DIRECT_FIT if self.loss == "linear" else ITERATIVE_FIT),
+            self.fit_error or (DIRECT_FIT if self.loss == "linear" else ITERATIVE_FIT),
             lambda others: self.designs(others)[0],
             unsure_digits=self.digits is None,
         )
@@ -173,9 +186,9 @@ class ReleasedRegression(Released):
             for t in table.terms
         )
         values, steps = numbers.values, numbers.steps
-        if self.digits == "padded":
+        if self.digits in ("padded", "summary"):
             steps = np.asarray(likely_steps(Output(values[:, None], steps=steps, labels=labels)))
-        elif self.digits == "summary":
+        if self.digits == "summary":
             power = np.floor(np.log10(np.where(values == 0, 1, np.abs(values))))
             theirs = 10.0 ** np.where((power >= 4) | (power < -4), power - 3, -4)
             steps = (
@@ -196,7 +209,7 @@ class ReleasedRegression(Released):
     def designs(self, public: PublicColumns) -> list[Array]:
         """X, n × c with NaN for a missing number: one, or one for each value of the secret."""
         columns, found = public.columns or (), []
-        for bit in (0, 1) if self.secret and self.outcome else (None,):
+        for bit in (0, 1) if self.secret else (None,):
             own = columns if bit is None else (*columns, *self._secret_columns(bit, len(public)))
             design = []
             for term in self.table().terms:
