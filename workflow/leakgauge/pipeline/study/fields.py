@@ -90,7 +90,7 @@ def _classify(annotation: Any) -> FieldType:
     for option in options:
         if get_origin(option) is tuple:
             return FieldType("list", _classify(get_args(option)[0]).inner)
-        if get_origin(option) is dict:
+        if get_origin(option) is dict and get_args(option)[1] is not str:
             return FieldType("named parts", get_args(option)[1])
         if isinstance(option, type) and issubclass(option, Settings):
             return FieldType("part", option)
