@@ -30,6 +30,8 @@ class Guesses:
     accuracy: float
     exposed: Array
     """Whether each record is guessed right with 99% confidence."""
+    positive: int | None
+    """How many of those have the secret 1, or a class that counts as such."""
 
 
 class Exposure:
@@ -75,14 +77,20 @@ class Exposure:
     def guesses(self) -> Guesses:
         secret_type, secret, proven = self.data.secret_type, self.data.secret, self.disclosure
         estimate = Posterior().estimate(self.evidence, self._knowledge)
-        # What the search settled overrules message passing.
-        settled = (proven.scores != secret_type.mean(len(secret))[:, 0])[:, None]
-        scores = np.where(settled, proven.scores[:, None], estimate.scores)
+        scores = estimate.scores.clip(proven.lower[:, None], proven.upper[:, None])
+        if estimate.confidence is None:  # What the search settled overrules message passing.
+            settled = np.isin(proven.scores, (0, 1))
+            scores[settled, 0] = proven.scores[settled]
         scorer = secret_type.scorer(secret)
         chances = scores if estimate.confidence is None else estimate.confidence
-        exposed = scorer.exposed(scorer.arrange(scores), scorer.arrange(chances))[0]
-        right = secret_type.right(secret_type.decode(scores)[:, 0], secret)
-        return Guesses(Status(estimate.status[0]), float(right.mean()), exposed | proven.certain)
+        arranged = scorer.arrange(scores), scorer.arrange(chances)
+        measures = {name: values[0] for name, values in scorer.score(*arranged).items()}
+        return Guesses(
+            Status(estimate.status[0]),
+            float(1 - measures["hamming"] / len(secret)),
+            scorer.exposed(*arranged)[0] | proven.certain,
+            measures.get("exposed_positive"),
+        )
 
     @cached_property
     def imputation(self) -> float:

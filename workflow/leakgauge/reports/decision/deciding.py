@@ -80,6 +80,9 @@ def decide(
         majority=data.secret_type.majority,
         epsilon=guarantee[0] if guarantee and not unread else None,
         delta=guarantee[1] if guarantee and not unread else None,
+        fail_above=rule.fail_above,
+        max_exposed=rule.max_exposed,
+        min_cell=min_cell,
         at_fault=tuple(entry.name for entry in entries if entry.name in faulty),
         withhold=tuple(withhold),
         cure=_cure(entries, withhold, unread),
@@ -141,8 +144,14 @@ class _Judge:
                 "The search over whole numbers ran out of its budget, so more people may be"
                 " certain than were proven."
             )
-        if status != "broken" and (harm := default_harm(self._cell(exposure), self._rarer)):
+        harm, exposed = default_harm(self._cell(exposure), self._rarer), exposure.guesses.exposed
+        if harm and status != "broken":
             cautions.append(f"Without your gate it would count as broken: {harm}.")
+        elif not harm and exposed.any():
+            cautions.append(
+                f"{_many(int(exposed.sum()), 'record')} can be guessed with 99% confidence, but"
+                " from what is true of people like them. To count those too, add --max-exposed 0."
+            )
         return cautions
 
     def _cell(self, exposure: Exposure) -> Cell:
@@ -159,15 +168,17 @@ class _Judge:
             "majority": data.secret_type.majority,
             "exposed": int(guesses.exposed.sum()),
             "certain": int(proven.certain.sum()),
+            "proof_complete": proven.complete,
         }
-        if data.secret.dtype == bool:
-            row["exposed_positive"] = int((guesses.exposed & data.secret).sum())
+        if guesses.positive is not None:
+            row["exposed_positive"] = guesses.positive
         if proven.decimals is not None:
             row["decimals_to_keep"] = proven.decimals
         if guarantee := exposure.guarantee():
             row["epsilon"], row["delta"] = guarantee
         # Imputation takes seconds, and can only excuse an accuracy that would otherwise be harm.
-        if not row["exposed"] and default_harm(Cell([row]), self._rarer):
+        excused = Cell([row | {"imputation": 1.0}])
+        if default_harm(Cell([row]), self._rarer) and not default_harm(excused, self._rarer):
             row["imputation"] = np.nan_to_num(exposure.imputation)
         return Cell([row])
 

@@ -73,6 +73,9 @@ class Decision(Settings):
     majority: float
     epsilon: float | None
     delta: float | None
+    fail_above: float | None
+    max_exposed: int | None
+    min_cell: int | None
     at_fault: tuple[str, ...]
     withhold: tuple[str, ...]
     """A small set of outputs. The rest were checked again without them, and passed."""

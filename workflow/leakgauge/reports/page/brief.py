@@ -39,10 +39,15 @@ class Brief:
         return REASONS[self.status]
 
 
-def people_words(exposed: float | None, certain: float | None, records: int) -> str:
+def people_words(
+    exposed: float | None, certain: float | None, records: int, excused: bool = False
+) -> str:
+    """`excused` says that the exposed records do not count against the release."""
     if exposed is None:
         return "Not known"
     words = f"{count(exposed)} of {records:,}"
+    if excused and exposed and not certain:
+        return f"None singled out. {words} can be guessed, from people like them."
     return f"{words}, {count(certain)} for certain" if certain else words
 
 
@@ -52,8 +57,12 @@ def audit_brief(verdict: Verdict) -> Brief | None:
         return None
     worst = [finding for finding in verdict.findings if finding.status == verdict.status]
     first = max(worst, key=lambda finding: finding.exposed or 0)
-    people = people_words(first.exposed, first.certain, first.records)
-    if verdict.status == "not_shown_broken":
+    passed, gated = (
+        verdict.status == "not_shown_broken",
+        {verdict.fail_above, verdict.max_exposed} != {None},
+    )
+    people = people_words(first.exposed, first.certain, first.records, passed and not gated)
+    if passed:
         known = first.epsilon is not None and len(worst) == 1
         guarantee = guarantee_words(first.epsilon or 0, first.delta or 0) if known else ""
         return Brief(verdict.status, people, "", NOTHING_TO_DO, guarantee)

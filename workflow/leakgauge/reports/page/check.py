@@ -38,12 +38,13 @@ def render_check(name: str, submission: Submission, decision: Decision) -> str:
     drawings = [
         drawing for entry, output in pairs for drawing in _drawings(entry, output, decision)
     ]
+    passed = decision.status == "not_shown_broken"
+    gated = {decision.fail_above, decision.max_exposed} != {None}
     brief = Brief(
         decision.status,
-        people_words(decision.exposed, decision.certain, decision.records),
+        people_words(decision.exposed, decision.certain, decision.records, passed and not gated),
         listed(decision.at_fault),
-        decision.cure
-        or (NOTHING_TO_DO if decision.status == "not_shown_broken" else decision.headline),
+        decision.cure or (NOTHING_TO_DO if passed else decision.headline),
         "" if decision.epsilon is None else guarantee_words(decision.epsilon, decision.delta or 0),
     )
     return page(
@@ -52,7 +53,7 @@ def render_check(name: str, submission: Submission, decision: Decision) -> str:
         brief=brief,
         decision=decision,
         drawings=drawings[:MOST_DRAWINGS],
-        reading=tuple(line for line in submission.reading.lines()),
+        reading=tuple(submission.reading.lines()),
     )
 
 
