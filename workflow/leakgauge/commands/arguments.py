@@ -105,12 +105,15 @@ def tolerate_any_console() -> None:
         sys.stdout.reconfigure(errors="replace")
 
 
-def _accuracy(text: str) -> float:
+def share(text: str) -> float:
     try:
-        value = float(text[:-1]) / 100 if text.endswith("%") else float(text)
+        return float(text[:-1]) / 100 if text.endswith("%") else float(text)
     except ValueError:
-        value = -1
-    if not 0 <= value < 1:
+        raise argparse.ArgumentTypeError("give a share, such as 0.9 or 90%.") from None
+
+
+def _accuracy(text: str) -> float:
+    if not 0 <= (value := share(text)) < 1:
         raise argparse.ArgumentTypeError("give a share below 1, such as 0.9 or 90%.")
     return value
 

@@ -46,7 +46,6 @@ class Composer:
     request: AuditRequest
     dataset: Tree
     reading: Reading
-    attacker: Tree = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     _estimates: dict[str, float] = field(default_factory=dict)
 
@@ -110,7 +109,7 @@ class Composer:
         start = f"`--release {' '.join(asked)}` was not run"
         name, planned = next(iter(experiments.items()))
         part = self._parts(name, release)[0]
-        if self.attacker.get("known_rows", 1) < 1 and not part.separable:
+        if self.request.attacker.get("known_rows", 1) < 1 and not part.separable:
             return f"{start}: it cannot be read without every record's public columns."
         try:
             part.check_secret(self._secret_type)
@@ -184,7 +183,7 @@ class Composer:
             else self._with_delta(noise)
         )
         parts = {"dataset": self.dataset, "release": release, "noise": noise}
-        assumed = {"attacker": self.attacker} if self.attacker else {}
+        assumed = {"attacker": self.request.attacker} if self.request.attacker else {}
         return parts | assumed | {"attack": attacks, "draws": draws}
 
     def _with_delta(self, noise: Tree) -> Tree:

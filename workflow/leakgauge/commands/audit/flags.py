@@ -45,6 +45,11 @@ def add_commands(commands: Any) -> None:
     add("--scale", type=_scale, help="how much of it: an SD, a step or a probability")
     add("--epsilon", type=float, help="or as much of it as gives this guarantee")
 
+    add = audit.add_argument_group("the attacker (by default: all rows, no secret)").add_argument
+    share: dict[str, Any] = {"metavar": "SHARE", "type": arguments.share}
+    add("--known-secrets", help="the share of secrets that it has, such as 0.5", **share)
+    add("--known-rows", help="the share of records whose public columns it has", **share)
+
     add = audit.add_argument_group("the verdict").add_argument
     arguments.add_gates(add)
     add("--name", help="write NAME.yaml and results/NAME/ (default: audit-TABLE)")
@@ -63,7 +68,7 @@ def _audit(given: argparse.Namespace) -> int:
             given.table,
             arguments.table_options(given),
             given.release and parse_release(given.release),
-            **{name: getattr(given, name) for name in same},
+            **{name: getattr(given, name) for name in (*same, "known_secrets", "known_rows")},
         )
     except LeakgaugeError as error:
         given.usage_error(str(error).replace("--config ", "--release: "))

@@ -11,6 +11,7 @@ from typing import Any
 
 from leakgauge.commands.arguments import dataset_of
 from leakgauge.core import LeakgaugeError
+from leakgauge.methods.attacker import Attacker
 from leakgauge.methods.noise import Noise, NoNoise
 from leakgauge.methods.releases.marginals import NO_BINS
 from leakgauge.methods.releases.released import understand
@@ -52,8 +53,11 @@ class AuditRequest:
     max_exposed: int | None = None
     name: str | None = None
     cores: int | None = None
+    known_secrets: float | None = None
+    known_rows: float | None = None
 
     def __post_init__(self) -> None:
+        validated(Attacker, self.attacker, ())
         if self.scale is not None and self.epsilon is not None:
             raise LeakgaugeError("--scale and --epsilon both set the noise. Remove one of them.")
         if self.noise == "none" and self.has_level:
@@ -62,6 +66,11 @@ class AuditRequest:
             raise LeakgaugeError("say how much noise the released file has: add --scale.")
         if self.cores is not None and self.cores < 1:
             raise LeakgaugeError("--cores must be 1 or more.")
+
+    @property
+    def attacker(self) -> Tree:
+        shares = {key: getattr(self, key) for key in Attacker.model_fields}
+        return {key: share for key, share in shares.items() if share is not None}
 
     @property
     def has_level(self) -> bool:
