@@ -58,6 +58,11 @@ class Query:
             labels=output.labels,
         )
 
+    def offsets(self, evidence: Evidence) -> Array:
+        """What turns each row's A y into its published number. NaN if the row is no such number."""
+        same = evidence.matrix is self.matrix
+        return self.offset[:, 0] if same else np.full(len(evidence.values), np.nan)
+
     def slack(self, output: Output) -> Array | float:
         """How far printing, and the arithmetic of another program, may have moved each number."""
         return output.steps / 2

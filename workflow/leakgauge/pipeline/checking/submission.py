@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 import yaml
 
-from leakgauge.core import Array, Data, Evidence, LeakgaugeError, Output, Stream, suggest
+from leakgauge.core import Array, Data, Evidence, Label, LeakgaugeError, Output, Stream, suggest
 from leakgauge.files.outputs.folders import Listed, list_outputs
 from leakgauge.files.tables import Reading, about, canonical, read_cells
 from leakgauge.methods.datasets.real import Table
@@ -19,6 +19,7 @@ from leakgauge.methods.noise import DEFAULT_DELTA, Noise, NoNoise, Rounding
 from leakgauge.methods.releases import Channel, Mechanism
 from leakgauge.methods.releases.released import understand
 from leakgauge.methods.releases.released.base import Case, NotUnderstood, Released
+from leakgauge.methods.releases.released.counts import ReleasedCounts
 from leakgauge.pipeline.study.fields import validated
 from leakgauge.pipeline.study.study_file import load_yaml
 
@@ -40,9 +41,7 @@ class Statement:
     @property
     def offsets(self) -> Array:
         """What turns each row's A y into its published number. NaN if the row is no such number."""
-        offsets = self.channel.query.offset[:, 0]
-        same = self.evidence.matrix is self.channel.query.matrix
-        return offsets if same else np.full(len(self.evidence.values), np.nan)
+        return self.channel.query.offsets(self.evidence)
 
 
 @dataclass(frozen=True)
@@ -58,6 +57,19 @@ class Entry:
     releases: tuple[Released, ...] = ()
     statements: tuple[Statement, ...] = ()
     """Those of its releases that give an attack anything to use."""
+    case: Case | None = None
+    """What it was understood under, if it was."""
+
+    @property
+    def cell_sizes(self) -> list[tuple[str | None, Label, int]]:
+        """`Released.cell_sizes`, whether or not its tables involve the secret."""
+        if self.case is None:
+            return []
+        kind = type(self.releases[0]) if self.releases else ReleasedCounts
+        stated = {
+            k: v for k, v in self.case.stated.items() if k in kind.model_fields.keys() - {"kind"}
+        }
+        return kind.cell_sizes(self.file.path, replace(self.case, stated=stated))
 
     @property
     def channels(self) -> list[Channel]:
@@ -213,4 +225,4 @@ def _entry(file: Listed, case: Case) -> Entry:
                 return Entry(file, "not_understood", "rounding error hides what its numbers mean")
             statements.append(Statement(release, channel, output, channel.read(output, 1.0)))
     state: State = "read" if releases else "unrelated"
-    return Entry(file, state, releases=tuple(releases), statements=tuple(statements))
+    return Entry(file, state, releases=tuple(releases), statements=tuple(statements), case=case)

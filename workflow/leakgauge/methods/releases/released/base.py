@@ -20,7 +20,7 @@ from leakgauge.core import (
     Shape,
     Stream,
 )
-from leakgauge.files.tables import Numbers, Reading
+from leakgauge.files.tables import Grid, Numbers, Reading, read_grids
 from leakgauge.methods.noise import Noise
 from leakgauge.methods.releases.base import Release
 from leakgauge.methods.releases.mechanism import Channel
@@ -78,6 +78,19 @@ class Released(Release):
         """
         return None
 
+    @classmethod
+    def cell_sizes(cls, path: Path, case: Case) -> list[tuple[str | None, Label, int]]:
+        """The part, the label and the records behind each number that a file's tables show."""
+        return []
+
+    def grid(self) -> Grid | None:
+        """The text of the sheet that it stands in, where `part` tells which."""
+        grids = read_grids(self.path)
+        own = [grid for grid in grids if f"{self.part} ".startswith(f"{grid.source.sheet} ")]
+        if len(grids) == 1:
+            return grids[0]
+        return max(own, key=lambda grid: len(grid.source.sheet or ""), default=None)
+
     @property
     def from_file(self) -> bool:
         return not self.simulate
@@ -129,13 +142,18 @@ def printed(path: Path, numbers: Numbers, rows: Array, names: Sequence[str] = ()
 
 
 def likely_steps(output: Output) -> Array | float:
-    """Each number's step if all share one format, so that 0.5 beside 0.1234 means 0.5000.
-
-    The format fixes either the decimals or the significant digits. Take the coarser reading.
-    """
+    """The steps of a file's numbers if all share one format."""
     if not output.labels:
         return output.steps
-    sizes, steps = np.abs(output.values[:, 0]), np.asarray(output.steps)
+    return padded_steps(output.values[:, 0], np.asarray(output.steps))
+
+
+def padded_steps(values: Array, steps: Array) -> Array:
+    """Each number's step with any zeros put back, so that 0.5 beside 0.1234 means 0.5000.
+
+    A format fixes either the decimals or the significant digits. Take the coarser reading.
+    """
+    sizes = np.abs(values)
     leading = np.floor(np.log10(np.where(sizes > 0, sizes, steps.min())))
     digits = (leading - np.round(np.log10(steps)))[sizes > 0].max(initial=0)
     return np.minimum(steps, np.maximum(steps.min(), 10.0 ** (leading - digits)))

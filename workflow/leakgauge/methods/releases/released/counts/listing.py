@@ -10,7 +10,6 @@ import numpy as np
 from leakgauge.core import Array, Label, LeakgaugeError, Output
 from leakgauge.files.tables import parse_number
 from leakgauge.methods.releases.released.counts.formulas import RATIOS, Cell, Formulas, Quantity
-from leakgauge.methods.releases.released.counts.groups import KNOWN
 from leakgauge.methods.releases.released.counts.meaning import Number
 from leakgauge.methods.releases.released.counts.settings import TableSettings
 from leakgauge.methods.releases.released.counts.table import SHARES, Table
@@ -91,28 +90,9 @@ class Listing:
 
     @cached_property
     def labels(self) -> tuple[Label, ...]:
-        """A cell that the file leaves out has the row 0."""
-        file, where = self.table.settings.path.name, self.table.settings.where
-        labels = []
-        for row in self.rows:
-            place = row.number.entries[0][:2] if row.number else (0,)
-            labels.append(Label(self._text(row.quantity, where), file, *place))
-        return tuple(labels)
-
-    def _text(self, quantity: Quantity, where: str | None) -> str:
-        names, cell = self.table.names, quantity.cell
-        parts = [where] * bool(where) + [
-            f"{names.name(place)} = {label or 'missing'}"
-            for place, label in cell.conditions
-            if label != KNOWN
-        ]
-        if cell.classes:
-            parts.append(f"{names.secret} = {' or '.join(map(self.table.spelling, cell.classes))}")
-        text = ", ".join(filter(None, parts)) or "all records"
-        what = "weighted " * quantity.weighted + quantity.function.replace("_", " ")
-        if quantity.variable is not None:
-            what += f" of {names.name(quantity.variable)}"
-        return text if what == "count" else f"the {what} for {text}"
+        """A count that the file has no place for has the row 0."""
+        numbers = (row.number if row.measure else None for row in self.rows)
+        return tuple(map(self.table.label, (row.quantity for row in self.rows), numbers))
 
     def _listed(self, key: str, whole_table: bool) -> Iterator[Row]:
         table = self.table

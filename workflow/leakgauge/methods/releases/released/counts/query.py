@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from leakgauge.core import Array, Evidence, ExplicitMatrix, Label, Output, column
+from leakgauge.core import Array, Binary, Evidence, ExplicitMatrix, Label, Output, column
 from leakgauge.methods.noise import Noise, NoNoise
 from leakgauge.methods.releases.agreement import NO_NOISE, chance_unchanged, check_errors
 from leakgauge.methods.releases.query import Query
@@ -46,9 +46,9 @@ class TableQuery(Query):
             return super().answer(secrets)
         return Output(np.column_stack([self._formulas.values(y) for y in secrets.T]))
 
-    def behind(self, secret: Array) -> Array:
-        """How many records each number is computed from, given the encoded secret."""
-        return self._formulas.records(secret[:, 0])
+    def offsets(self, evidence: Evidence) -> Array:
+        own = self._offset[self._formulas.linear]
+        return np.pad(own, (0, len(evidence.values) - len(own)), constant_values=np.nan)
 
     def slack(self, output: Output) -> Array:
         printed = np.broadcast_to(output.steps, len(output.values)) / 2
@@ -56,6 +56,8 @@ class TableQuery(Query):
 
     def read(self, output: Output, noise: Noise, scale: float) -> Evidence:
         """Each number gives a row in the units of its sum, or limits where it is not linear."""
+        from scipy.sparse import csr_array
+
         listing, divisors, linear = self.listing, self._formulas.divisors, self._formulas.linear
         lower, upper, sd = self._ends(output, noise, scale)
         least, most, firm = self._ranges(output, noise, scale)
@@ -89,10 +91,18 @@ class TableQuery(Query):
             whole=whole[keep],
             labels=labels and [labels[place] for place in keep],
         )
-        if self.linear:
+        parts, draws = [evidence], output.values.shape[1]
+        if not self.linear:
+            ends = np.column_stack([lower[:, 0], upper[:, 0]])
+            parts.append(self._limits(ends, firm, labels, draws))
+        if labels and not scale and not self.valued_only and self._has_unexplained_gaps:
+            # The share of ones is known, so what the file leaves out can be given away too.
+            ones = np.ones((1, self.matrix.shape[1]))
+            total = np.round(ones @ listing.table.names.type.mean(ones.size)).repeat(draws, axis=1)
+            parts.append(Evidence.of(ExplicitMatrix(csr_array(ones)), total, firm=False))
+        if len(parts) == 1:
             return evidence
-        ends = np.column_stack([lower[:, 0], upper[:, 0]])
-        both = Evidence.stack([evidence, self._limits(ends, firm, labels, output.values.shape[1])])
+        both = Evidence.stack(parts)
         return replace(both, matrix=ExplicitMatrix(both.matrix.explicit()))
 
     def check(self, output: Output, secret: Array, noise: Noise, scale: float) -> str | None:
@@ -131,6 +141,14 @@ class TableQuery(Query):
         if not (values < 0).any():  # Negative counts may have been raised to 0.
             chances = (1 + chances) / 2
         return bool(not values[zeros].any() and np.prod(chances) < ZEROS_ALARM)
+
+    @property
+    def _has_unexplained_gaps(self) -> bool:
+        listing, rules = self.listing, self.listing.table.settings
+        gaps = (listing.absent.any() and not rules.absent) or (
+            listing.withheld.any() and not rules.threshold_on
+        )
+        return gaps and isinstance(listing.table.names.type, Binary)
 
     @cached_property
     def _whole(self) -> Array:

@@ -4,8 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
+from pydantic import ValidationError
+
 from leakgauge.core import (
     EVERY_TYPE,
+    Label,
     LeakgaugeError,
     Output,
     PublicColumns,
@@ -24,7 +27,7 @@ from leakgauge.methods.releases.mechanism import Channel
 from leakgauge.methods.releases.released.base import Case, Released
 from leakgauge.methods.releases.released.counts.listing import Listing
 from leakgauge.methods.releases.released.counts.query import TableQuery
-from leakgauge.methods.releases.released.counts.search import explain
+from leakgauge.methods.releases.released.counts.search import cell_sizes, explain
 from leakgauge.methods.releases.released.counts.settings import TableSettings
 from leakgauge.methods.releases.released.counts.table import Table, chosen_block
 
@@ -45,9 +48,21 @@ class ReleasedCounts(TableSettings):
 
     @classmethod
     def infer(cls, path: Path, case: Case) -> Sequence[Released] | None:
+        return explain(cls._known(path, case), case)
+
+    @classmethod
+    def cell_sizes(cls, path: Path, case: Case) -> list[tuple[str | None, Label, int]]:
+        return cell_sizes(cls._known(path, case), case)
+
+    @classmethod
+    def _known(cls, path: Path, case: Case) -> TableSettings:
         reading = case.reading
         known = {"path": path, "secret": reading.secret, "positive": reading.positive or ("1",)}
-        return explain(cls.model_validate(known | dict(case.stated)), case)
+        try:
+            return cls.model_validate(known | dict(case.stated))
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise LeakgaugeError(f"{path.name}: `{first['loc'][0]}`: {first['msg']}") from None
 
     @property
     def separable(self) -> bool:

@@ -92,6 +92,30 @@ def unread(table: Table) -> list[str]:
     return found
 
 
+def doubt(table: Table, case: Case) -> str | None:
+    """How a table of public columns might still give the secret away."""
+    if any(statistic.function == "unused" for statistic in table.chosen.values()):
+        return "some of them cannot be recomputed"
+    if table.layout.remarks:
+        return f"its column {table.layout.remarks[0]!r} holds text"
+    grid, block = table.layout.block.grid, table.layout.block
+    for line in [*block.notes, *table.skipped]:
+        if table.speaks_of_secret(" ".join(grid.cells[line])):
+            return f"row {grid.rows[line]} speaks of the secret"
+    shown = {n.cell.conditions for n in table.numbers if not np.isnan(n.value)}
+    groups, atoms = table.atoms.groups, table.atoms
+    cells = list(groups.occupied(sorted({n.cell.conditions for n in table.numbers})))
+    listed = np.array([cell in shown for cell in cells], dtype=bool)
+    if atoms.continuous or listed.all() or not listed.any():
+        return None
+    y = case.data.secret_type.encode(case.data.secret)[:, 0]
+    for own in atoms.indicators(y).reshape(-1, atoms.n)[:-1]:
+        counts = np.array([own[groups.records(cell)].sum() for cell in cells])
+        if counts[listed].all() and not counts[~listed].any():
+            return "it shows just the cells in which somebody has one value of the secret"
+    return None
+
+
 def _notes(table: Table) -> str:
     block = table.layout.block
     return " ".join(" ".join(block.grid.cells[line]) for line in [*block.notes, *table.skipped])

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from leakgauge.core import Array, LeakgaugeError
+from leakgauge.core import Array, Label, LeakgaugeError
 from leakgauge.files.outputs.blocks import Block, read_blocks
 from leakgauge.files.outputs.layout import Layout, find_layout
 from leakgauge.files.tables import about
@@ -20,11 +20,11 @@ from leakgauge.methods.noise import NoNoise, NormalNoise
 from leakgauge.methods.releases.agreement import misfits
 from leakgauge.methods.releases.mechanism import Channel, Mechanism
 from leakgauge.methods.releases.released.base import Case, NotUnderstood
-from leakgauge.methods.releases.released.counts.formulas import Formulas
+from leakgauge.methods.releases.released.counts.formulas import Cell, Formulas, Quantity
 from leakgauge.methods.releases.released.counts.listing import Listing
 from leakgauge.methods.releases.released.counts.meaning import OUTSIDE, Names, Number
 from leakgauge.methods.releases.released.counts.query import DIGITS, TableQuery
-from leakgauge.methods.releases.released.counts.rules import find_rules, unread
+from leakgauge.methods.releases.released.counts.rules import doubt, find_rules, unread
 from leakgauge.methods.releases.released.counts.settings import Statistic, TableSettings
 from leakgauge.methods.releases.released.counts.table import Table, chosen_block
 from leakgauge.methods.releases.released.subsets import find_where, select
@@ -43,20 +43,57 @@ CONVINCING = 4
 
 def explain(settings: TableSettings, case: Case) -> list[TableSettings] | None:
     """`Released.infer` for tables, given the settings that are known."""
+    searches = _searches(settings, case)
+    tables = [search.run() for search in searches]
+    if not any(tables):
+        return None
+    found = []
+    for search, table in zip(searches, tables, strict=True):
+        if table is None:
+            raise NotUnderstood(f"its part {search.settings.part!r} is no table of this data")
+        if table.involves_secret():
+            rules = {"unread": tuple(unread(table))} | find_rules(table, case, search.scale)
+            free = {key: value for key, value in rules.items() if key not in case.stated}
+            found.append(table.settings.model_copy(update=free))
+        elif reason := doubt(table, case):
+            raise NotUnderstood(f"its numbers are of public columns alone, but {reason}")
+    return found
+
+
+def cell_sizes(settings: TableSettings, case: Case) -> list[tuple[str | None, Label, int]]:
+    """`Released.cell_sizes`. Records whose secret is missing are taken as the file counts them."""
+    try:
+        tables = [search.run() for search in _searches(settings, case)]
+    except NotUnderstood:  # It is a model.
+        return []
+    y, found = case.data.secret_type.encode(case.data.secret)[:, 0], []
+    for table in filter(None, tables):
+        for key, measure in table.measures.items():
+            if (statistic := table.statistic(key)).function == "unused":
+                continue
+            shown = [number for number in measure.numbers if not np.isnan(number.value)]
+            pairs = table.quantities(shown, statistic)
+            sizes = Formulas(table.atoms, [quantity for _, quantity in pairs]).records(y)
+            for (number, quantity), size in zip(pairs, sizes.tolist(), strict=True):
+                size += quantity.outside[0]
+                found.append((table.settings.part, table.label(quantity, number), round(size)))
+            for number in shown * (statistic.function == "count"):
+                if number.cell.classes == (OUTSIDE,):
+                    label = table.label(Quantity("count", Cell(number.cell.conditions)), number)
+                    found.append((table.settings.part, label, round(number.value)))
+    return found
+
+
+def _searches(settings: TableSettings, case: Case) -> list["_Search"]:
     names = Names(settings, case.data.public, case.data.secret_type)
     blocks = read_blocks(settings.path, names.vocabulary)
     with about(settings.path.name):
         chosen = [chosen_block(settings, blocks)] if settings.part else blocks
-    found = []
-    for block in chosen:
-        own = settings.model_copy(update={"part": block.name}) if len(blocks) > 1 else settings
-        found.append(_Search(own, case, names, block).run())
-    if all(own is None for own in found):
-        return None
-    for block, releases in zip(chosen, found, strict=True):
-        if releases is None:
-            raise NotUnderstood(f"its part {block.name!r} is no table of this data")
-    return [release for releases in found for release in releases or ()]
+    parts = [{"part": block.name} if len(blocks) > 1 else {} for block in chosen]
+    return [
+        _Search(settings.model_copy(update=part), case, names, block)
+        for part, block in zip(parts, chosen, strict=True)
+    ]
 
 
 class _Trial:
@@ -91,9 +128,9 @@ class _Fit:
 
 class _Search:
     def __init__(self, settings: TableSettings, case: Case, names: Names, block: Block) -> None:
-        self._settings, self._case, self._names, self._block = settings, case, names, block
+        self.settings, self._case, self._names, self._block = settings, case, names, block
         self._y = case.data.secret_type.encode(case.data.secret)[:, 0]
-        self._noise, self._scale = case.noise, case.scale
+        self._noise, self.scale = case.noise, case.scale
         self._trials: dict[tuple[Table, str, Statistic, int], _Trial] = {}
         self._work = 0
         self._nearest: _Fit | None = None
@@ -101,21 +138,24 @@ class _Search:
         self._known = False
         """Whether any heading names a column or a count."""
 
-    def run(self) -> list[TableSettings] | None:
+    def run(self) -> Table | None:
+        """The table under the settings that explain it. None if it is no table at all."""
         fit = next((fit for fit in self._fits() if not fit.wrong), None)
         if fit and not (fit.exact or fit.table.mentions_secret):
             # Noise that is declared for a whole folder need not be on a table of public columns.
-            plain = _Search(self._settings, self._case, self._names, self._block)
-            plain._noise, plain._scale = NoNoise(), 0.0
+            plain = _Search(self.settings, self._case, self._names, self._block)
+            plain._noise, plain.scale = NoNoise(), 0.0
             exact = (plain._fit(table) for table in plain._readings())
             fit = next((own for own in exact if not (own.wrong or own.secret)), fit)
         if fit:
-            return self._releases(fit)
-        return self._give_up() if self._known else None
+            return self._settled(fit)
+        if self._known:
+            raise self._failure()
+        return None
 
     def _fits(self) -> Iterator[_Fit]:
         """Each attempt, the simplest first."""
-        free = self._settings.where is None
+        free = self.settings.where is None
         hints = list(self._case.hints.get("where", ())) * free
         tables: dict[Table, int] = {}
         for table in self._readings():
@@ -129,10 +169,10 @@ class _Search:
         varied = [own for table in likeliest for own in self._variations(table)]
         yield from map(self._fit, varied)
         yield from (self._fit(table, where) for where in hints for table in [*tables, *varied])
-        if not free or (self._noise.random and self._scale):
+        if not free or (self._noise.random and self.scale):
             return
         searched = dict.fromkeys([*likeliest, *islice(tables, 3 * MOST_VARIED)])
-        weighted = [own for own in varied if own.settings.weights == self._settings.weights]
+        weighted = [own for own in varied if own.settings.weights == self.settings.weights]
         anchors = [(t, trial) for t in [*searched, *weighted] for trial in self._anchors(t)]
         for table, trial in sorted(anchors, key=lambda pair: not pair[1].secret.any()):
             if where := self._filter(table, trial):
@@ -146,7 +186,7 @@ class _Search:
 
     def _readings(self) -> Iterator[Table]:
         """The table under each way to tell labels from numbers, and to name its axes."""
-        settings, vocabulary, seen = self._settings, self._names.vocabulary, []
+        settings, vocabulary, seen = self.settings, self._names.vocabulary, []
         width = max((len(self._block.grid.cells[line]) for line in self._block.lines), default=0)
         others = [*range(1, min(width, 6)), 0] if settings.label_columns is None else []
         for count in [settings.label_columns, *others]:
@@ -166,7 +206,7 @@ class _Search:
                         yield table
 
     def _assignments(self, layout: Layout) -> Iterator[dict[str, str]]:
-        stated = self._settings.variables or {}
+        stated = self.settings.variables or {}
         axes = [axis for axis in layout.titles if axis not in stated]
         first = [next(self._names.guesses(layout, axis)) for axis in axes]
         yield dict(zip(axes, first, strict=True)) | stated
@@ -191,8 +231,8 @@ class _Search:
         except LeakgaugeError as error:
             self._problem = self._problem or error
             return
-        if np.isnan(self._scale) and table.measures:
-            self._scale = self._scale_of(table)
+        if np.isnan(self.scale) and table.measures:
+            self.scale = self._scale_of(table)
         # Where each row is a measure of its own, anything can be explained by chance.
         if 0 < len(table.measures) <= 200:
             yield table
@@ -213,7 +253,7 @@ class _Search:
         levels = sorted({text for e in table.layout.entries for axis, text in e.headings
                          if table.variables.get(axis, axis) == self._names.secret})  # fmt: skip
         changes: list[dict[str, Any]] = [{"totals": "known"}, {"totals": "summed"}]
-        changes += [{"totals": "exact"}] * bool(self._scale)
+        changes += [{"totals": "exact"}] * bool(self.scale)
         if any(re.search(r"\d[.,]\d{3}$", entry.text) for entry in table.layout.entries):
             changes.append({"decimal": ","})
         if len(levels) <= 3:
@@ -256,15 +296,15 @@ class _Search:
         wrong = trial.shown & ~(np.abs(errors) <= trial.slack)
         noisy = trial.shown & trial.noisy & ~derived & (trial.secret | wrong)
         exact = not wrong.any()
-        if self._scale and noisy.any():
-            scale = self._scale * trial.terms.max()
+        if self.scale and noisy.any():
+            scale = self.scale * trial.terms.max()
             if self._noise.on_secret:
                 wrong[noisy] = ~trial.secret[noisy]
             else:
                 slack = trial.slack[noisy]
                 wrong[noisy] = misfits(errors[noisy], slack, self._noise, scale)
                 if self._noise.on_grid:
-                    off = np.abs(trial.values - np.round(trial.values / self._scale) * self._scale)
+                    off = np.abs(trial.values - np.round(trial.values / self.scale) * self.scale)
                     near = np.abs(errors) <= scale / 2 + DIGITS * np.abs(trial.values)
                     wrong[noisy] = ~(near & (off <= trial.slack))[noisy]
         return wrong, exact
@@ -274,7 +314,7 @@ class _Search:
     ) -> _Fit:
         """Give each measure the first statistic that explains it, or else the nearest."""
         inside = select(where, self._case.data.public) if isinstance(where, str) else where
-        stated = self._settings.statistics or {}
+        stated = self.settings.statistics or {}
         fit = _Fit(table, {}, [], 0, False, True, where if isinstance(where, str) else None)
         for key, measure in table.measures.items():
             if len(fit.wrong) > max(1, len(table.numbers) // 10):
@@ -314,7 +354,7 @@ class _Search:
 
     def _anchors(self, table: Table) -> list[_Trial]:
         """The likeliest statistics of the first measure, by which a filter is looked for."""
-        key, stated = next(iter(table.measures)), self._settings.statistics or {}
+        key, stated = next(iter(table.measures)), self.settings.statistics or {}
         own = [Statistic.parse(stated[key])] if key in stated else islice(table.candidates(key), 4)
         trials = [self._trial(table, key, x) for x in own if x.function != "unused"]
         return [trial for trial in trials if trial.shown.any()]
@@ -329,8 +369,8 @@ class _Search:
             z = table.atoms.indicators(self._y)[top.atoms] * np.repeat(used, np.diff(top.starts))
             weights = np.bincount(records, top.coefficients * z, len(public))
             total = (trial.values - top.constants)[used].sum()
-            reach = (trial.slack + (self._noise.unit_bound or 0) * self._scale)[used].sum()
-            if not self._scale and not (weights % 1).any():
+            reach = (trial.slack + (self._noise.unit_bound or 0) * self.scale)[used].sum()
+            if not self.scale and not (weights % 1).any():
                 reach = 0.0
             size, tries = (total - reach, total + reach), 2000
 
@@ -339,34 +379,28 @@ class _Search:
 
         return find_where(public, fits, size, weights=weights, among=among, tries=tries)
 
-    def _releases(self, fit: _Fit) -> list[TableSettings]:
+    def _settled(self, fit: _Fit) -> Table:
         table, data = fit.table, self._case.data
         statistics = {key: str(statistic) for key, statistic in fit.statistics.items()}
-        changes = {"statistics": statistics, "where": fit.where or self._settings.where}
+        changes = {"statistics": statistics, "where": fit.where or self.settings.where}
         settings = table.settings.model_copy(update=changes)
         if fit.where:
-            table = Table(settings, data.public, data.secret_type, table.layout)
+            return Table(settings, data.public, data.secret_type, table.layout)
         table.settings, table.chosen = settings, fit.statistics
-        left = unread(table)
-        if fit.secret or table.mentions_secret:
-            rules = find_rules(table, self._case, self._scale) | {"unread": tuple(left)}
-            return [settings.model_copy(update=rules | _stated(settings, self._case))]
-        if doubt := _doubt(table, self._y):
-            raise NotUnderstood(f"its numbers are of public columns alone, but {doubt}")
-        return []
+        return table
 
-    def _give_up(self) -> None:
-        fit, name = self._nearest, self._settings.path.name
+    def _failure(self) -> LeakgaugeError:
+        fit, name = self._nearest, self.settings.path.name
         if fit and fit.wrong and len(fit.wrong) <= max(1, fit.shown // 10) < fit.shown:
             first = min(number.entries[0] for number in fit.wrong)
-            raise LeakgaugeError(
+            return LeakgaugeError(
                 f"{name}: it does not match the table: {len(fit.wrong):,} of its {fit.shown:,}"
                 f" numbers, the first in row {first.row}, column {first.column}, differ from the"
                 " recomputed ones. Correct the file, or state its noise or the rows that it is of"
                 " (`where`)."
             )
         if self._problem and (not fit or _margin(fit) <= 0):
-            raise NotUnderstood(str(self._problem).rstrip("."))
+            return NotUnderstood(str(self._problem).rstrip("."))
         titles = (
             []
             if not fit
@@ -377,42 +411,15 @@ class _Search:
             ]
         )
         if fit and titles and _margin(fit) <= 0:
-            raise NotUnderstood(f"its column {titles[0]!r} is none of the public columns")
-        manifest = {} if self._settings.where else {"where": "age < 20"}
-        raise NotUnderstood(
+            return NotUnderstood(f"its column {titles[0]!r} is none of the public columns")
+        manifest = {} if self.settings.where else {"where": "age < 20"}
+        return NotUnderstood(
             "its numbers are not those of the table"
-            + (" with the declared noise" if self._scale else "")
+            + (" with the declared noise" if self.scale else "")
             + ", nor of a simple subset of it. It may have other rows, weights or noise",
-            manifest | ({} if self._scale else {"noise": "laplace", "scale": 2}),
+            manifest | ({} if self.scale else {"noise": "laplace", "scale": 2}),
         )
 
 
 def _margin(fit: _Fit) -> int:
     return fit.shown - 2 * len(fit.wrong)
-
-
-def _stated(settings: TableSettings, case: Case) -> dict[str, Any]:
-    return {key: getattr(settings, key) for key in case.stated if key != "statistics"}
-
-
-def _doubt(table: Table, y: Array) -> str | None:
-    """How a table of public columns might still give the secret away."""
-    if any(statistic.function == "unused" for statistic in table.chosen.values()):
-        return "some of them cannot be recomputed"
-    if table.layout.remarks:
-        return f"its column {table.layout.remarks[0]!r} holds text"
-    grid, block = table.layout.block.grid, table.layout.block
-    for line in [*block.notes, *table.skipped]:
-        if table.speaks_of_secret(" ".join(grid.cells[line])):
-            return f"row {grid.rows[line]} speaks of the secret"
-    shown = {n.cell.conditions for n in table.numbers if not np.isnan(n.value)}
-    groups, atoms = table.atoms.groups, table.atoms
-    cells = list(groups.occupied(sorted({n.cell.conditions for n in table.numbers})))
-    listed = np.array([cell in shown for cell in cells], dtype=bool)
-    if atoms.continuous or listed.all() or not listed.any():
-        return None
-    for own in atoms.indicators(y).reshape(-1, atoms.n)[:-1]:
-        counts = np.array([own[groups.records(cell)].sum() for cell in cells])
-        if counts[listed].all() and not counts[~listed].any():
-            return "it shows just the cells in which somebody has one value of the secret"
-    return None

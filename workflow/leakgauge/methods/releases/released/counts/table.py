@@ -8,10 +8,11 @@ from itertools import combinations
 
 import numpy as np
 
-from leakgauge.core import Array, LeakgaugeError, PublicColumns, Secret, suggest
+from leakgauge.core import Array, Label, LeakgaugeError, PublicColumns, Secret, suggest
 from leakgauge.files.outputs.blocks import Block, read_blocks
 from leakgauge.files.outputs.layout import Layout, find_layout
 from leakgauge.files.tables import canonical
+from leakgauge.methods.releases.released.base import padded_steps
 from leakgauge.methods.releases.released.counts.formulas import (
     QUANTILES,
     RATIOS,
@@ -84,6 +85,10 @@ class Table(Meaning):
     def counted(self) -> str | None:
         """The heading of its counts, if it has any."""
         return next((k for k in self.measures if self.statistic(k).function == "count"), None)
+
+    def involves_secret(self) -> bool:
+        statistics = map(self.statistic, self.measures)
+        return self.mentions_secret or any(s.among or s.of == self.names.secret for s in statistics)
 
     def candidates(self, key: str) -> Iterator[Statistic]:
         """What a measure may be: first what its words say, and first what involves the secret."""
@@ -172,6 +177,23 @@ class Table(Meaning):
                 found.append((number, quantity))
         return found
 
+    def label(self, quantity: Quantity, number: Number | None) -> Label:
+        names, cell, where = self.names, quantity.cell, self.settings.where
+        parts = [where] * bool(where) + [
+            f"{names.name(place)} = {label or 'missing'}"
+            for place, label in cell.conditions
+            if label != KNOWN
+        ]
+        if cell.classes:
+            parts.append(f"{names.secret} = {' or '.join(map(self.spelling, cell.classes))}")
+        text = ", ".join(filter(None, parts)) or "all records"
+        what = "weighted " * quantity.weighted + quantity.function.replace("_", " ")
+        if quantity.variable is not None:
+            what += f" of {names.name(quantity.variable)}"
+        text = text if what == "count" else f"the {what} for {text}"
+        row, column = number.entries[0][:2] if number else (0, None)
+        return Label(text, self.settings.path.name, row, column)
+
     def worked_out(self, number: Number, quantity: Quantity) -> float | None:
         """A total or a percentage from the counts shown, if the settings say that it is one."""
         if self.settings.totals != "summed" or not self.counted:
@@ -195,13 +217,9 @@ class Table(Meaning):
     def steps(self, numbers: list[Number]) -> Array:
         """Each number's last digit, given that a program may have dropped zeros at the end."""
         steps = np.array([number.step for number in numbers], dtype=float)
-        sizes = np.abs([number.least for number in numbers]) * (steps > 0)
-        if not sizes.any():
-            return np.where(steps > 0, steps[steps > 0].min(initial=1), 0)
-        finest = steps[steps > 0].min()
-        leading = np.floor(np.log10(np.where(sizes > 0, sizes, finest)))
-        digits = (leading - np.round(np.log10(np.maximum(steps, finest))))[sizes > 0].max()
-        return np.minimum(steps, np.maximum(finest, 10.0 ** (leading - digits)))
+        if (shown := steps > 0).any():
+            steps[shown] = padded_steps(np.array([n.least for n in numbers])[shown], steps[shown])
+        return steps
 
     @cached_property
     def notes(self) -> list[tuple[int, str]]:
