@@ -17,8 +17,6 @@ from leakgauge.methods.releases.released.base import likely_steps
 class Fit(SmoothEstimates):
     """One model's coefficients in the file's own units."""
 
-    caveat: str | None = None
-
     def __init__(
         self,
         equations: Equations,

@@ -164,8 +164,9 @@ class _Search:
             return None
 
         def fits(mask: Array) -> bool:
+            records = mask * 1.0
             return any(
-                screen(mask) and self._tightest(one, screen.equations.among(mask), STRICT)
+                screen(records) and self._tightest(one, screen.equations.among(mask), STRICT)
                 for one, screen in screens.items()
             )
 
@@ -282,14 +283,19 @@ class _Screen:
         eta, doubt = design @ theta, np.abs(design) @ reach[:, None]
         score, high, low = (equations.loss.score(eta + s, outcome) for s in (0, -doubt, doubt))
         weighted = design * equations.weights
-        self._parts = np.hstack([weighted * score, np.abs(weighted) * (high - low)])
-        self._shrink = equations.penalty * theta[:, 0]
         early = tolerance * len(theta) * max(outcome.std(), 1) * np.linalg.norm(weighted, axis=0)
-        self._slack = equations.penalty * reach + early
+        slack, shrink = equations.penalty * reach + early, equations.penalty * theta[:, 0]
+        parts, doubts = (weighted * score).T.copy(), (np.abs(weighted) * (high - low)).T.copy()
+        self._terms = list(zip(parts, doubts, shrink, slack, strict=True))
+        self._everyone = np.ones(len(design))
 
-    def __call__(self, mask: Array | None = None) -> bool:
-        scores, slack = np.split(self._parts.sum(axis=0) if mask is None else mask @ self._parts, 2)
-        return bool((np.abs(scores - self._shrink) <= slack + self._slack).all())
+    def __call__(self, records: Array | None = None) -> bool:
+        """`records` is 1.0 for each that takes part. The first term rules out most guesses."""
+        chosen = self._everyone if records is None else records
+        return all(
+            abs(chosen @ parts - shrink) <= chosen @ doubts + slack
+            for parts, doubts, shrink, slack in self._terms
+        )
 
 
 def _odd_one_out(least: Array, most: Array) -> int | None:

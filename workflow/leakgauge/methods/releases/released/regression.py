@@ -150,8 +150,8 @@ class ReleasedRegression(Released):
         if self.part == STATISTICS:
             return []
         (channel,) = super().channels(public, secret_type, noise, stream)
-        assert isinstance(channel.query, Fit)
-        if noise.on_secret:  # Then all that is computed from it is covered.
+        # Noise on the secret covers all that is computed from it.
+        if noise.on_secret or not isinstance(channel.query, Fit):
             return [channel]
         if channel.file and (unused := self.unused()):
             channel.query.caveat = f"noise on the estimates does not cover the {listed(unused)}"
