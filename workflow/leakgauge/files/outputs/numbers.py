@@ -1,4 +1,4 @@
-"""The layouts in which people save released numbers."""
+"""The layouts in which people save one number for each record."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -19,15 +19,16 @@ from leakgauge.files.tables import (
 )
 
 ESTIMATE_NAMES = ("estimate", "coef", "coef.", "coefficient", "coefficients", "dual_coef_", "value")
-COUNT_NAMES = ("count", "n", "freq", "size")
 
 
-def form_of(path: Path) -> str:
-    """The kind of release that a file looks like."""
-    table = read_cells(path, header_optional=True)
-    if named(table, COUNT_NAMES) and not named(table, ESTIMATE_NAMES):
-        return "marginals"
-    return "kernel_ridge" if all(map(_is_numeric, table.columns)) else "regression"
+def is_vector(path: Path) -> bool:
+    """Whether a file is one list of numbers, perhaps with a heading and an index."""
+    try:
+        table = _read(path)
+    except LeakgaugeError:
+        return False
+    narrow = len(table.columns) <= 2 or len(table.rows) == 1
+    return bool(narrow or named(table, ESTIMATE_NAMES)) and all(map(_is_numeric, table.columns))
 
 
 def named(table: Cells, names: tuple[str, ...]) -> TextColumn | None:
@@ -38,10 +39,7 @@ def named(table: Cells, names: tuple[str, ...]) -> TextColumn | None:
 
 def read_vector(path: Path, length: int) -> tuple[Numbers, Array]:
     """One column, with or without a header and an index, or one row. Returns its rows too."""
-    try:
-        table = read_cells(path, header_optional=True)
-    except LeakgaugeError:
-        table = read_cells(path, FileOptions(header=False))
+    table = _read(path)
     with about(path.name):
         column = named(table, ESTIMATE_NAMES) or table.columns[-1]
         if len(table.rows) == 1:
@@ -66,6 +64,13 @@ def read_vector(path: Path, length: int) -> tuple[Numbers, Array]:
             row = column.rows[np.isnan(numbers.values)][0]
             raise LeakgaugeError(f"row {row} has no coefficient. Fill it in.")
     return numbers, column.rows
+
+
+def _read(path: Path) -> Cells:
+    try:
+        return read_cells(path, header_optional=True)
+    except LeakgaugeError:
+        return read_cells(path, FileOptions(header=False))
 
 
 def _is_numeric(column: TextColumn) -> bool:

@@ -20,7 +20,7 @@ from leakgauge.core import (
     Size,
     Stream,
 )
-from leakgauge.files.outputs.numbers import read_vector
+from leakgauge.files.outputs.numbers import is_vector, read_vector
 from leakgauge.files.tables import Numbers
 from leakgauge.methods.datasets.encoding import encode
 from leakgauge.methods.kernels import Kernel
@@ -87,9 +87,9 @@ class ReleasedKernelRidge(Released):
         public, stated = case.data.public, dict(case.stated)
         try:
             numbers = read_vector(path, len(public))[0]
-        except LeakgaugeError:
-            if "kernel" in stated:
-                raise
+        except LeakgaugeError as error:
+            if "kernel" in stated or is_vector(path):
+                raise NotUnderstood(str(error)) from None
             return None
         if stated.keys() & {"part", "where", "weights"}:
             raise LeakgaugeError(f"{path.name}: kernel ridge takes no part, filter or weights.")
@@ -101,14 +101,15 @@ class ReleasedKernelRidge(Released):
             for k in kernels
             for scaling in product(*SCALINGS.values())
         ]
-        best = candidates[0]
-        if case.noise.unit_bound is None or case.scale:  # Noise could pass for any model's errors.
-            if given:
-                return [best]
-        elif case.data.secret_type.name in cls.secret_types:
-            best = min(candidates, key=lambda one: one._misfit(public, numbers, secret))
-            if found := best._tightest(case, secret):
-                return [found]
+        try:
+            candidates[0].check_secret(case.data.secret_type)
+        except LeakgaugeError as error:
+            raise NotUnderstood(str(error).removeprefix("release: ")) from None
+        if case.scale != 0:  # Noise could pass for any model's errors, so nothing is guessed.
+            return candidates[:1]
+        best = min(candidates, key=lambda one: one._misfit(public, numbers, secret))
+        if found := best._tightest(case, secret):
+            return [found]
         raise NotUnderstood(
             f"{path.name}: it does not match the table: it has a number for each record, and they"
             f" are no kernel ridge coefficients with these settings. Check {cls.causes}.",
@@ -144,6 +145,13 @@ class ReleasedKernelRidge(Released):
 
     def _digits(self, file: Output) -> Output:
         return replace(file, steps=likely_steps(file)) if self.digits == "padded" else file
+
+    def assumptions(self, shape: Shape) -> list[str]:
+        kernel = ", ".join(f"{key} = {value}" for key, value in self.kernel.settings().items())
+        return [
+            f"{self.path.name} is read as kernel ridge coefficients with ridge {self.ridge:g},"
+            f" scaling `{self.scaling}` and the kernel ({kernel})."
+        ]
 
     def units(self, shape: Shape) -> str:
         return "dual coefficients in the file's own units"

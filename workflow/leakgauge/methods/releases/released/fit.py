@@ -85,7 +85,9 @@ class Fit(SmoothEstimates):
         arithmetic = self._arithmetic(mixer)
         likely = likely_steps(output) if self._unsure_digits else steps
         printing = (mixer @ self.equations.hessian(theta))[0] ** 2 @ (likely / 2) ** 2
-        sd = np.sqrt(noise.sd(scale) ** 2 + (printing + arithmetic**2) / 3)
+        # Printing errors are seldom all at their worst, as the bound on the remainder has them.
+        curving = 0 if noise.sd(scale) else rest[:, 0].clip(0) / 3
+        sd = np.sqrt(noise.sd(scale) ** 2 + (printing + arithmetic**2) / 3 + curving**2)
         bounded = noise.unit_bound is not None or not noise.sd(scale)
         width = first + rest + arithmetic[:, None] if bounded else np.inf
         values = values.repeat(output.values.shape[1], axis=1)
