@@ -62,7 +62,7 @@ def release_of(path, frame, words=(), declared=(), **options):
 
 
 def attack(path, frame, *words, noise="none", scale=0.0, kind="posterior", **options):
-    release, data = release_of(path, frame, words, **options)
+    release, data = release_of(path, frame, words, (noise, scale) if scale else (), **options)
     mechanism = release.mechanism(
         data.public, data.secret_type, Noise.model_validate(noise), STREAM
     )

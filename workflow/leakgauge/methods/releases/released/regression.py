@@ -171,7 +171,7 @@ class ReleasedRegression(Released):
             equations,
             secret_type,
             self.fit_error or (DIRECT_FIT if self.loss == "linear" else ITERATIVE_FIT),
-            lambda others: self.designs(others)[0],
+            lambda others: np.nan_to_num(self.designs(others)[0]),
             unsure_digits=self.digits is None,
         )
 
