@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from leakgauge.commands.audit.api import audit_table
     from leakgauge.commands.check import check_outputs
+    from leakgauge.commands.protect import protect_outputs
     from leakgauge.core import LeakgaugeError
     from leakgauge.methods.custom import CustomAttack as Attack
     from leakgauge.methods.custom import CustomDataset as Dataset
@@ -28,6 +29,7 @@ __all__ = [
     "Verdict",
     "audit_table",
     "check_outputs",
+    "protect_outputs",
 ]
 
 # Every job imports this file, so it loads nothing until a name is used.
@@ -35,6 +37,7 @@ _HOMES = {
     "SNAKEFILE": "pipeline.jobs.running",
     "Decision": "reports.decision",
     "check_outputs": "commands.check",
+    "protect_outputs": "commands.protect",
     "LeakgaugeError": "core",
     "Verdict": "reports.verdict",
     "audit_table": "commands.audit.api",

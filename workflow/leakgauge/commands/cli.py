@@ -8,7 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from leakgauge.commands import check, export
+from leakgauge.commands import check, export, protect
 from leakgauge.commands.arguments import tolerate_any_console
 from leakgauge.commands.audit import flags
 from leakgauge.pipeline.jobs.orders import one_line_errors
@@ -42,6 +42,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--version", action="version", version=version("leakgauge"))
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     check.add_commands(commands)
+    protect.add_commands(commands)
     flags.add_commands(commands)
     _add_commands(commands)
     export.add_commands(commands)

@@ -47,6 +47,10 @@ class Layout:
     """The names of columns of text that differs from row to row, such as a status."""
     sections: bool
     """Whether its rows name their own columns, as in a paper's "Table 1"."""
+    row_axes: list[str]
+    """The axis of each column of labels."""
+    column_axes: list[str]
+    """The axis of each row of the header."""
 
 
 def find_layout(block: Block, vocabulary: Vocabulary, label_columns: int | None = None) -> Layout:
@@ -54,7 +58,7 @@ def find_layout(block: Block, vocabulary: Vocabulary, label_columns: int | None 
 
     `label_columns` is how many columns of labels stand at the left, where that is known.
     """
-    rows = _rectangle(block)
+    rows = rectangle(block)
     width = len(rows[0]) if rows else 0
     if len(rows) < 2:
         raise LeakgaugeError("a table needs a header, and rows of numbers under it.")
@@ -95,10 +99,12 @@ def find_layout(block: Block, vocabulary: Vocabulary, label_columns: int | None 
                     text = cell[begin:end]
                     entries.append(Entry(number, k + 1, slot, (begin, end), text, side + top))
     sections = any(name not in row_axes for side in sides for name, _ in side) or bool(bare)
-    return Layout(block, block.lines[:depth], stubs, entries, titles, remarks, sections)
+    return Layout(
+        block, block.lines[:depth], stubs, entries, titles, remarks, sections, row_axes, column_axes
+    )
 
 
-def _rectangle(block: Block) -> list[list[str]]:
+def rectangle(block: Block) -> list[list[str]]:
     """The block's rows at one width, with a merged label in each of its cells."""
     grid = block.grid
     rows = [list(grid.cells[line]) for line in block.lines]

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from leakgauge.core import Array
+from leakgauge.core import Array, Evidence, ExplicitMatrix, LeakgaugeError, Secret
 from leakgauge.methods.protection.mechanisms import Protector
 from leakgauge.methods.protection.samplers import Simulated
 from leakgauge.methods.releases.released.form import Form
 
 # In SDs of the noise, for derivatives.
 NUDGE = 1e-4
-SIMULATIONS = 24
+SIMULATIONS, RECOVERY_STEPS = 24, 20
 FALSE_ALARM = 1e-6
 
 
@@ -45,26 +45,48 @@ def standard_errors(form: Form, statistic: Array, factor: Array) -> Array:
     return np.linalg.norm(slopes(form, statistic, factor)[1], axis=1)
 
 
-def recover(form: Form, written: Array, start: Array, factor: Array) -> Array:
-    """The statistic behind the numbers of a form's slots, by Gauss–Newton steps from `start`."""
-    places, statistic = [slot.number for *_, slot in form.slots()], start
-    for _ in range(12):
+def evidence_of(protector: Protector, secret_type: Secret, written: list[Array]) -> Evidence:
+    """What the numbers in the forms' slots tell an attacker, as rows with independent noise."""
+    workload = protector.workload
+    sums = workload.columns @ workload.sizes
+    neutral = np.tile(sums[:, None, None] / max(workload.width, 2), (1, workload.width, 1))
+    parts = zip(
+        workload.forms, written, workload.parts(neutral), noise_factors(protector), strict=True
+    )
+    statistic = np.concatenate([_recover(*part) for part in parts])
+    factor = workload.basis.T @ protector.factor * (workload.box[1] - workload.box[0])
+    # Rounding a count adds a variance of 1/12.
+    covariance = factor @ factor.T + np.eye(len(factor)) / 12
+    whitener = np.linalg.solve(np.linalg.cholesky(covariance), workload.basis.T)
+    matrix = ExplicitMatrix((whitener @ workload.columns)[:, workload.groups])
+    values = (whitener @ statistic[..., 0]).T.reshape(-1, 1)
+    return Evidence.of(secret_type.spread(matrix), values, 1.0)
+
+
+def _recover(form: Form, written: Array, statistic: Array, factor: Array) -> Array:
+    """The statistic behind the numbers in a form's slots, by Gauss–Newton steps from another."""
+    places, last = [slot.number for *_, slot in form.slots()], np.inf
+    best = statistic
+    for _ in range(RECOVERY_STEPS if places else 0):
         moves, changes = slopes(form, statistic, factor)
         sds = np.linalg.norm(changes[places], axis=1, keepdims=True)
         misfit = written[:, None] - form.numbers(statistic, factor)[places]
         used = (np.isfinite(misfit) & (sds > 0))[:, 0]
         step = np.linalg.lstsq(changes[places][used] / sds[used], misfit[used] / sds[used], 1e-6)[0]
-        statistic = statistic + moves @ step
-        if np.abs(step).max(initial=0) < 1e-2:
+        if not (length := np.linalg.norm(step)) < last:
             break
-    return statistic
+        best, last, statistic = statistic, length, statistic + moves @ step
+        if length < 0.01:
+            break
+    return best
 
 
-def noise_problem(
+def shows_noise(
     protector: Protector, secret: Array, written: list[Array], unbiased: bool, complete: bool
-) -> str | None:
-    """Why the numbers in the forms' slots cannot have come from this mechanism, if they cannot.
+) -> bool:
+    """Whether any number in the forms' slots differs from the exact one.
 
+    Raises `LeakgaugeError` if the numbers cannot have come from this mechanism.
     The mechanism is simulated on the true secret. The squared errors of each form, and of all
     together, are compared with a χ² law fitted to the simulated ones. Where the forms are not
     `complete`, they shared their guarantee with others and may well have more noise.
@@ -91,8 +113,6 @@ def noise_problem(
         moving = np.ptp(errors[:, 1:], axis=1) > 0
         totals.append(np.sum(np.minimum(errors / typical, 5)[moving] ** 2, axis=0))
         freedoms.append(form.rows.shape[0] * max(workload.width - 1, 1))
-    if not differs and np.sum(totals) > 0:
-        return "its numbers are the exact ones"
     for total, most in zip(
         [*totals, np.sum(totals, axis=0)], [*freedoms, sum(freedoms)], strict=True
     ):
@@ -100,7 +120,9 @@ def noise_problem(
             # Half the fitted degrees of freedom, since so few simulations fit them loosely.
             freedom = min(2 * mean**2 / max(total[1:].var(ddof=1), 1e-300), most) / 2
             if total[0] < mean * chdtri(freedom, 1 - FALSE_ALARM) / freedom:
-                return "its numbers have less noise than it states"
+                raise LeakgaugeError("its numbers have less noise than it states")
             if complete and total[0] > 2 * mean * chdtri(freedom, FALSE_ALARM) / freedom:
-                return "its numbers are further from this table's than its noise explains"
-    return None
+                raise LeakgaugeError(
+                    "its numbers are further from this table's than its noise explains"
+                )
+    return differs

@@ -98,7 +98,8 @@ class Exposure:
 
     def guarantee(self) -> tuple[float, float] | None:
         """The ε and δ of all the files together, if every number of every file has its noise."""
-        channels = [channel for entry in self.entries for channel in entry.channels]
+        stated = [entry.guarantee for entry in self.entries if entry.guarantee]
+        channels = [one for entry in self.entries if not entry.guarantee for one in entry.channels]
         if any(release.unused() for entry in self.entries for release in entry.releases):
             return None
         flipped = [channel for channel in channels if channel.noise.guarantee == "flip"]
@@ -111,6 +112,7 @@ class Exposure:
                     return None
                 delta = delta if guarantee.mu is None else usual_delta(len(self.data.secret))
                 epsilon += guarantee.epsilon(scale, delta)
+        epsilon, delta = map(sum, zip((epsilon, delta), *stated, strict=True))
         return (float(epsilon), delta) if np.isfinite(epsilon) else None
 
     def narrowed(self, rows: Array) -> tuple[Array, Array, bool]:

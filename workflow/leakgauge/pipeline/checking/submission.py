@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -12,18 +13,21 @@ import yaml
 
 from leakgauge.core import Array, Data, Evidence, Label, LeakgaugeError, Output, Stream, suggest
 from leakgauge.files.outputs.folders import Listed, list_outputs
-from leakgauge.files.tables import Reading, about, canonical, read_cells
+from leakgauge.files.tables import Cells, Reading, about, canonical, read_cells
 from leakgauge.methods.datasets.real import Table
 from leakgauge.methods.datasets.records import build
-from leakgauge.methods.noise import DEFAULT_DELTA, Noise, NoNoise, Rounding
+from leakgauge.methods.noise import DEFAULT_DELTA, GaussianNoise, Noise, NoNoise, Rounding
 from leakgauge.methods.releases import Channel, Mechanism
+from leakgauge.methods.releases.query import Query
 from leakgauge.methods.releases.released import understand
 from leakgauge.methods.releases.released.base import Case, NotUnderstood, Released
 from leakgauge.methods.releases.released.counts import ReleasedCounts
+from leakgauge.pipeline.protecting.folder import confirm
+from leakgauge.pipeline.protecting.record import RECORD
 from leakgauge.pipeline.study.fields import validated
 from leakgauge.pipeline.study.study_file import load_yaml
 
-State = Literal["read", "unrelated", "not_understood", "skipped", "record"]
+State = Literal["read", "unrelated", "not_understood", "skipped", "record", "protected"]
 # A manifest's words for the settings of a released file.
 MANIFEST_KEYS = {"filter": "where", "model": "loss"}
 
@@ -57,6 +61,8 @@ class Entry:
     releases: tuple[Released, ...] = ()
     statements: tuple[Statement, ...] = ()
     """Those of its releases that give an attack anything to use."""
+    guarantee: tuple[float, float] | None = None
+    """The ε and δ of its statements, where `protect` wrote them."""
     case: Case | None = None
     """What it was understood under, if it was."""
 
@@ -86,7 +92,12 @@ class Submission:
     reading: Reading
     spellings: Sequence[str]
     """Each record's secret, as the table writes it."""
+    cells: Cells
     entries: list[Entry] = field(default_factory=list)
+
+    def spelt(self, name: str) -> set[str]:
+        """A column's distinct values, as the table writes them."""
+        return set(self.spellings if name == self.reading.secret else self.cells.column(name).cells)
 
     @property
     def spreadsheet_rows(self) -> Array:
@@ -125,9 +136,13 @@ def read_submission(
 
     submission = _read_table(table)
     filters: list[str] = []
+    kept = [file for file in files if not any(_matches(pattern, file) for pattern in skip)]
+    protected, doubts = _protected(kept, submission)
     for file in files:
         if any(_matches(pattern, file) for pattern in skip):
             entry = Entry(file, "skipped")
+        elif file.path in protected:
+            entry = protected[file.path]
         elif file.record or (manifest and _is(file, manifest)):
             entry = Entry(file, "record")
         elif _is(file, table.path):
@@ -137,7 +152,11 @@ def read_submission(
                 settings, noise = _declared(file, stated)
             hints = file.hints | {"where": list(dict.fromkeys(filters))}
             case = Case.of(submission.data, submission.reading, noise, settings, hints)
-            entry = _entry(file, case)
+            entry = (
+                _doubted(file, case, doubts[file.path])
+                if file.path in doubts
+                else _entry(file, case)
+            )
             filters += [release.where for release in entry.releases if release.where]
         submission.entries.append(entry)
     return submission
@@ -153,7 +172,52 @@ def _read_table(table: Table) -> Submission:
             data, reading = build(cells, table.model_copy(update={"public": kept}))
     written = dict(zip(cells.rows.tolist(), cells.column(table.secret).cells, strict=True))
     assert data.rows is not None
-    return Submission(data, reading, [written[row] for row in data.rows.tolist()])
+    return Submission(data, reading, [written[row] for row in data.rows.tolist()], cells)
+
+
+def _protected(
+    files: Sequence[Listed], submission: Submission
+) -> tuple[dict[Path, Entry], dict[Path, str]]:
+    """The entries of files that `protect` wrote, and why others that seem so have no guarantee."""
+    entries, doubts, data = {}, {}, submission.data
+    listed = {file.path: file for file in files}
+    for record in (file for file in files if file.path.name == RECORD):
+        folder = record.path.parent
+        try:
+            found = confirm(folder, set(listed), data, submission.reading.secret, submission.spelt)
+        except LeakgaugeError as error:
+            entries[record.path] = Entry(
+                record, "not_understood", f"it gives no guarantee: {error}".rstrip(".")
+            )
+            doubts |= {
+                path: f"{RECORD} gives it no guarantee" for path in listed if folder in path.parents
+            }
+            continue
+        doubts |= dict.fromkeys(
+            found.changed, "it was changed after `protect` wrote it, and so lost its guarantee"
+        )
+        entries |= {
+            path: Entry(listed[path], "protected") for path in found.paths if path in listed
+        }
+        # The files share their noise, so they are attacked and withheld as one.
+        whole = replace(record, hints={"companions": found.paths})
+        entries[record.path] = Entry(whole, "protected")
+        if evidence := found.evidence:
+            channel = Channel(Query(evidence.matrix), GaussianNoise(), data.secret_type)
+            statement = Statement(found.releases[0], channel, Output(evidence.values), evidence)
+            guarantee = found.protection.epsilon, found.protection.delta
+            entries[record.path] = Entry(
+                whole, "protected", statements=(statement,), guarantee=guarantee
+            )
+    return entries, doubts
+
+
+def _doubted(file: Listed, case: Case, doubt: str) -> Entry:
+    """A file that has lost its guarantee is attacked if it is exact, and never passed if not."""
+    with suppress(LeakgaugeError):
+        if (entry := _entry(file, case)).state != "not_understood":
+            return entry
+    return Entry(file, "not_understood", doubt)
 
 
 def _matches(pattern: str, file: Listed) -> bool:

@@ -24,6 +24,7 @@ ASSUMPTIONS = (
 )
 NOTES = {
     "unrelated": "does not involve the secret.",
+    "protected": "as `protect` wrote it, with noise of the size that it states.",
     "skipped": "skipped as you asked, and so not checked.",
     "record": "a record of the outputs, and not one of them. Do not release it.",
 }

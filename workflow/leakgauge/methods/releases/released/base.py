@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from pydantic import Field
@@ -25,6 +25,7 @@ from leakgauge.methods.noise import Noise
 from leakgauge.methods.releases.base import Release
 from leakgauge.methods.releases.mechanism import Channel
 from leakgauge.methods.releases.query import Query
+from leakgauge.methods.releases.released.form import Form, Spellings
 
 
 @dataclass(frozen=True)
@@ -105,6 +106,13 @@ class Released(Release):
     @abstractmethod
     def load(self, public: PublicColumns, secret_type: Secret) -> tuple[Query, Output]:
         """The file's numbers, and the query that should give them. It never sees the secret."""
+
+    @classmethod
+    def forms(
+        cls, releases: Sequence[Self], public: PublicColumns, secret_type: Secret, spelt: Spellings
+    ) -> list[Form]:
+        """The tables or models of one file with their numbers left blank, for `protect`."""
+        raise LeakgaugeError("this kind of output cannot be written again")
 
     def bind(self, public: PublicColumns, secret_type: Secret, stream: Stream) -> Query:
         return self.load(public, secret_type)[0]

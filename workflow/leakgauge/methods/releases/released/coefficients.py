@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 from pydantic import Field
@@ -34,6 +34,8 @@ from leakgauge.methods.releases.released.base import (
     likely_steps,
     printed,
 )
+from leakgauge.methods.releases.released.form import Form, Spellings
+from leakgauge.methods.releases.released.model_forms import kernel_form
 from leakgauge.methods.releases.released.regression import settled, wrong_number
 
 Scaling = Literal["zscore", "zscore_sample", "minmax", "none"]
@@ -169,6 +171,12 @@ class ReleasedKernelRidge(Released):
     ) -> tuple["_ScaledCoefficients", Output]:
         file = printed(self.path, *read_vector(self.path, len(public)))
         return _ScaledCoefficients(self, public), self._digits(file)
+
+    @classmethod
+    def forms(
+        cls, releases: Sequence[Self], public: PublicColumns, secret_type: Secret, spelt: Spellings
+    ) -> list[Form]:
+        return [kernel_form(one, _ScaledCoefficients(one, public)) for one in releases]
 
     def scaler(self, fitted: PublicColumns) -> Callable[[PublicColumns], Array]:
         """The model's own points for any records, with the scaling learnt from `fitted`."""

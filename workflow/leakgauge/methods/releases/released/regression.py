@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
 import numpy as np
 from pydantic import Field, ValidationError, model_validator
@@ -31,6 +31,8 @@ from leakgauge.methods.releases.regression.losses import LOSSES
 from leakgauge.methods.releases.regression.release import check_secret
 from leakgauge.methods.releases.released.base import Case, NotUnderstood, Released, likely_steps
 from leakgauge.methods.releases.released.fit import Fit
+from leakgauge.methods.releases.released.form import Form, Spellings
+from leakgauge.methods.releases.released.model_forms import regression_forms, statistics_form
 from leakgauge.methods.releases.released.subsets import select
 
 # How far correct programs may differ, in units of about two standard errors. An iterative fit
@@ -165,6 +167,14 @@ class ReleasedRegression(Released):
         self.check_secret(secret_type)
         equations = self.equations(public, self.designs(public))
         return self.query(equations, secret_type), self.output()
+
+    @classmethod
+    def forms(
+        cls, releases: Sequence[Self], public: PublicColumns, secret_type: Secret, spelt: Spellings
+    ) -> list[Form]:
+        if releases[0].part == STATISTICS:
+            return [statistics_form(releases[0], len(public))]
+        return regression_forms(releases, public, secret_type)
 
     def query(self, equations: Equations, secret_type: Secret) -> Fit:
         return Fit(

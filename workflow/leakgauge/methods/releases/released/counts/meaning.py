@@ -157,7 +157,7 @@ class Meaning:
         }
         self.measures: dict[str, Measure] = {}
         self.mentions_secret = False
-        self._senses: dict[Heading, _Sense] = {}
+        self.senses: dict[Heading, _Sense] = {}
         self._classes: dict[str, tuple[int, ...]] = {}
         self._sort(self._entries())
         for axis, title in layout.titles.items():
@@ -186,7 +186,7 @@ class Meaning:
 
     def _require_statistics(self, axis: str, title: str) -> None:
         """A column of labels that is no column of the data may only name statistics."""
-        words = {own.words for (name, _), own in self._senses.items() if name == axis and own.words}
+        words = {own.words for (name, _), own in self.senses.items() if name == axis and own.words}
         phrases = list(map(self.names.vocabulary.phrase, words))
         if len(words) > 1 and not all(p.name or p.functions or is_total(p.rest) for p in phrases):
             if title and not self.layout.sections:
@@ -259,9 +259,9 @@ class Meaning:
         for entry in entries:
             conditions, totalled, words, level = {}, [], [], None
             for heading in entry.headings:
-                if heading not in self._senses:
-                    self._senses[heading] = self._sense(heading, entry)
-                place, label, own = self._senses[heading]
+                if heading not in self.senses:
+                    self.senses[heading] = self._sense(heading, entry)
+                place, label, own = self.senses[heading]
                 words += [own] * bool(own)
                 if place == SECRET:
                     level, self.mentions_secret = label, True

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import ValidationError
 
@@ -25,11 +25,13 @@ from leakgauge.files.tables import about
 from leakgauge.methods.noise import Noise
 from leakgauge.methods.releases.mechanism import Channel
 from leakgauge.methods.releases.released.base import Case, Released
+from leakgauge.methods.releases.released.counts.forms import table_forms
 from leakgauge.methods.releases.released.counts.listing import Listing
 from leakgauge.methods.releases.released.counts.query import TableQuery
 from leakgauge.methods.releases.released.counts.search import cell_sizes, explain
 from leakgauge.methods.releases.released.counts.settings import TableSettings
 from leakgauge.methods.releases.released.counts.table import Table, chosen_block
+from leakgauge.methods.releases.released.form import Form, Spellings
 
 _ABSENT = "which cells it lists may depend on the secret"
 _ZEROS = "its true zeros have no noise"
@@ -116,6 +118,12 @@ class ReleasedCounts(TableSettings):
         query = TableQuery(listing)
         query.caveat = None if self.simulate else _caveat(listing)
         return query, listing.output(self)
+
+    @classmethod
+    def forms(
+        cls, releases: Sequence[Self], public: PublicColumns, secret_type: Secret, spelt: Spellings
+    ) -> list[Form]:
+        return table_forms([one.table(public, secret_type) for one in releases], secret_type, spelt)
 
     def channels(
         self, public: PublicColumns, secret_type: Secret, noise: Noise, stream: Stream

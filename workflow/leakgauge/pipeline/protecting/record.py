@@ -1,0 +1,60 @@
+"""`protection.json`, which states a folder's guarantee and may be published with it."""
+
+from typing import Any
+
+from pydantic import Field
+
+from leakgauge.core import Settings
+
+RECORD, ERRORS = "protection.json", "standard_errors.csv"
+ERROR_COLUMNS = ["file", "sheet", "row", "column", "value", "standard_error"]
+LEAST_EPSILON, MOST_EPSILON = 0.001, 20.0
+NOT_COVERED = (
+    "The other columns, and who is in the table. Numbers that follow from them alone are exact.",
+    "Which records have a value of the secret, and which values it can take.",
+    "The choice of outputs, with their filters, terms, bands, names and titles, if it was made by"
+    " looking at the secret.",
+    "What the other columns predict of a person's secret.",
+    "Any other release from the same secret. A second run of `protect` is one: the two ε add up.",
+)
+
+
+class ProtectedFile(Settings):
+    sha256: str
+    releases: tuple[dict[str, Any], ...] = ()
+    """The settings of each table or model in it. None if it does not involve the secret."""
+    dropped: tuple[str, ...] = ()
+    """What the original had that could not be computed from the noisy numbers."""
+
+
+class Candidate(Settings):
+    """A mechanism that was considered. Errors are root mean squares for each number."""
+
+    mechanism: str
+    error: float | None = None
+    """Of the unbiased numbers, once they agree with each other."""
+    raw_error: float | None = None
+    """If each number were published as it was drawn."""
+    obstacle: str | None = None
+
+
+class Protection(Settings):
+    """What `protect` did. The secret enters it only through the hashes of the noisy files."""
+
+    epsilon: float = Field(ge=LEAST_EPSILON, le=MOST_EPSILON)
+    delta: float = Field(ge=0, lt=1)
+    secret: str
+    guarantee: str
+    not_covered: tuple[str, ...]
+    mechanism: str
+    scale: float = Field(gt=0, lt=1e9)
+    """The noise's scale for a sensitivity of 1, or the probability of a changed answer."""
+    sampler: str
+    unbiased: bool
+    error: float
+    optimality_gap: float | None
+    candidates: tuple[Candidate, ...]
+    files: dict[str, ProtectedFile]
+    left_out: tuple[str, ...]
+    """Files that were skipped, and records of the exact outputs such as ACRO's."""
+    version: str
