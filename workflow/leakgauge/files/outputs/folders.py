@@ -100,7 +100,7 @@ def _acro_records(folder: Path) -> dict[Path, dict[str, Any]]:
     names = [path.name for path in said] + list(ACRO_RECORDS)
     records = [folder / name for name in ACRO_RECORDS]
     records += [folder / "checksums" / f"{name}.txt" for name in names]
-    return {path: {"record": True} for path in records} | said
+    return said | {path: {"record": True} for path in records}
 
 
 def _described(folder: Path, result: Any, threshold: int) -> Iterator[tuple[Path, dict[str, Any]]]:
