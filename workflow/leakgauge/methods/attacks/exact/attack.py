@@ -154,7 +154,7 @@ class _Prover:
             region = isolated(region)
             if np.isfinite([region.least, region.most]).any():
                 region = relaxed(region, getattr(variables.secret_type, "tolerance", 1.0))
-            self._probing.ran_out |= region.whole or bool(variables.left_out)
+            self._probing.ran_out |= variables.secret_type.whole or bool(variables.left_out)
             self._probing.left *= 4
             return probe_values(region, variables, self._probing)
         if region.log_points > LISTED_BITS:

@@ -203,6 +203,9 @@ def lattice_points(region: Region, chances: Array, budget: Budget) -> Array:
     basis = np.vstack([np.diag(1 / sds), sides / widths[:, None], np.zeros(size)])
     target = np.concatenate([centre / sds, (rows.lower + rows.upper) / 2 / widths, [1]])
     mixtures = _reduce(np.column_stack([basis, -target]), budget).T
+    # The point may be one short vector away from one that was found.
+    signed = np.vstack([mixtures, -mixtures, 0 * mixtures[:1]])
+    mixtures = (mixtures[:, None] + signed).reshape(-1, size + 1)
     mixtures = mixtures[np.abs(mixtures[:, -1]) == 1]
     points = mixtures[:, :-1] * mixtures[:, -1:]
     points = points[((points >= region.least) & (points <= region.most)).all(axis=1)]

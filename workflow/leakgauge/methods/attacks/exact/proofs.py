@@ -6,11 +6,12 @@ from math import lcm
 
 import numpy as np
 
-from leakgauge.core import Array, Evidence, Knowledge
+from leakgauge.core import Array, Evidence, ExplicitMatrix, Knowledge
 from leakgauge.methods.attacks.exact.attack import WORK, Disclosure
 from leakgauge.methods.attacks.exact.probing import LISTED_BITS, all_points
 from leakgauge.methods.attacks.exact.region import Region
 from leakgauge.methods.attacks.exact.relaxation import (
+    CHUNK_ENTRIES,
     Budget,
     SolverFailure,
     maximum,
@@ -18,9 +19,10 @@ from leakgauge.methods.attacks.exact.relaxation import (
     refutation,
     spread,
 )
-from leakgauge.methods.attacks.exact.variables import ENCLOSURE, UNIT_SUM, Variables
+from leakgauge.methods.attacks.exact.variables import ENCLOSURE, UNIT_SUM
 
 LARGEST_DENOMINATOR = 60
+MOST_EQUATIONS = 3000
 NEAR = 1e-6
 
 
@@ -109,8 +111,9 @@ class _Writer:
         """For a continuous record, the rows of the sums that bound it from each side."""
         stated, proven, rows = self._stated, self._proven, []
         gap = NEAR * stated.magnitude[variable]
-        above = replace(stated, whole=False).cut(variable, least=proven.most[variable] + gap)
-        below = replace(stated, whole=False).cut(variable, most=proven.least[variable] - gap)
+        stated = replace(stated, whole=np.zeros_like(stated.whole))
+        above = stated.cut(variable, least=proven.most[variable] + gap)
+        below = stated.cut(variable, most=proven.least[variable] - gap)
         for denied in (above, below):
             if (denied.least <= denied.most).all():
                 if (multipliers := refutation(denied)) is None:
@@ -190,7 +193,7 @@ class _Writer:
 def _needed(part: Region, least: Array, most: Array) -> Array:
     """The rows without which a small part would not fix what it does. Of a large part, all."""
     fixed, kept = least == most, np.arange(len(part.lower))
-    if part.whole and part.log_points + np.log2(len(kept)) <= LISTED_BITS + 4:
+    if part.whole.all() and part.log_points + np.log2(len(kept)) <= LISTED_BITS + 4:
         for row in kept[::-1]:
             points = all_points(part.take(fewer := kept[kept != row]))
             kept = fewer if (points[:, fixed] == least[fixed]).all() else kept
@@ -210,44 +213,61 @@ def narrow(
     if region is None:
         return -ends[0, rows], ends[1, rows], False
     places = np.flatnonzero(np.isin(variables.source, rows))
-    caps, tightest = _caps(region, variables, places)
-    ends[:, variables.source[places]] = caps.reshape(2, -1) * variables.units[places]
+    leader, signs = (own[places] for own in region.leaders())
+    distinct = region.distinct()
+    wanted, which = np.unique(np.searchsorted(distinct.origin, leader), return_inverse=True)
+    caps, tightest = _caps(distinct, wanted)
+    caps = caps.reshape(2, -1)[:, which]
+    ends[:, variables.source[places]] = (
+        np.where(signs > 0, caps, caps[::-1]) * variables.units[places]
+    )
     return 0.0 - ends[0, rows], ends[1, rows], tightest
 
 
-def _caps(region: Region, variables: Variables, places: Array) -> tuple[Array, bool]:
-    """The most that minus each row can be, and then the most that each row can be."""
+def _caps(region: Region, places: Array) -> tuple[Array, bool]:
+    """The most that minus each of these rows can be, and then the most that each can be."""
     from scipy.sparse import vstack
 
+    lifted, sums = region.lifted(), len(region.least) + places
     signed = vstack([-region.rows[places], region.rows[places]], format="csr")
-    integral = np.tile(variables.integral[places], 2)
-
-    def floored(caps: Array) -> Array:
-        return np.where(integral, np.floor(caps), caps)
-
-    stated = np.concatenate([-region.lower[places], region.upper[places]])
-    caps = floored(np.fmin(stated, region.reach(signed)[1]))
+    caps = np.concatenate([-lifted.least[sums], lifted.most[sums]])
+    integral = np.tile(lifted.whole[sums], 2)
     own, rest = region.reduced()
-    rest = rest.distinct()
     # A variable that no row limits adds its own best to each sum.
-    outside = np.ones(len(region.least), dtype=bool)
-    outside[own] = False
-    apart = replace(
-        region, least=np.where(outside, region.least, 0), most=np.where(outside, region.most, 0)
-    )
-    base, inner = apart.reach(signed)[1], signed[:, own]
+    least, most = region.least.copy(), region.most.copy()
+    least[own] = most[own] = 0
+    base, inner = replace(region, least=least, most=most).reach(signed)[1], signed[:, own]
+    rest = rest.lowered(rest.lifted())
+
+    def waiting() -> Array:
+        """The caps that no point has reached, on rows that can still vary."""
+        varies = caps + np.roll(caps, len(places)) > NEAR
+        return np.flatnonzero(varies & (seen < caps - NEAR))
+
+    def lower(chosen: Array, proven: Array) -> None:
+        capped = np.fmin(caps[chosen], base[chosen] + proven)
+        caps[chosen] = np.where(integral[chosen], np.floor(capped), capped)
+
     seen = np.where(np.diff(inner.indptr) > 0, -np.inf, caps)
-    budget, random, crowd = Budget(8 * WORK), np.random.default_rng(0), len(places)
-    while len(waiting := np.flatnonzero(seen < caps - NEAR)):
+    # Most withheld cells follow from the equations alone, by least squares.
+    equations = np.flatnonzero(rest.upper - rest.lower < NEAR)
+    if 0 < len(equations) <= MOST_EQUATIONS:
+        known = ExplicitMatrix(rest.rows[equations].T.tocsr())
+        for chosen in np.array_split(waiting(), 1 + len(waiting()) * len(own) // CHUNK_ENTRIES):
+            objectives = inner[chosen].toarray()
+            lower(chosen, rest.take(equations).caps(objectives, known.solve(objectives.T).T))
+
+    budget, random, crowd = Budget(4 * WORK), np.random.default_rng(0), len(waiting())
+    while len(before := waiting()):
         if not budget.spend(program_work(rest)):
             return caps, False
         # Push many rows at once while that settles several, and then fewer.
-        chosen = random.permutation(waiting)[: max(crowd, 1)]
-        most, point = maximum(rest, inner[chosen].sum(axis=0))
+        chosen = random.permutation(before)[: max(min(crowd, len(before) // 2), 1)]
+        cap, point = maximum(rest, inner[chosen].sum(axis=0))
         seen = np.fmax(seen, base + inner @ point)
         if len(chosen) == 1:
-            caps[chosen] = np.fmin(caps[chosen], base[chosen] + most)
-            caps, seen[chosen] = floored(caps), np.inf
-        if len(waiting) - (seen < caps - NEAR).sum() < 2:
-            crowd //= 2
+            lower(chosen, cap)
+            seen[chosen] = np.inf
+        if len(before) - len(waiting()) < 2:
+            crowd //= 4
     return caps, True

@@ -32,8 +32,8 @@ class Region:
     upper: Array
     least: Array
     most: Array
-    whole: bool
-    """Whether x is in whole numbers."""
+    whole: Array
+    """Whether each variable is a whole number."""
     magnitude: Array
     """The largest |x| to expect. It only sizes rounding errors."""
     origin: Array
@@ -82,11 +82,11 @@ class Region:
             least, most = region.least.copy(), region.most.copy()
             region._propagate(self.rows.data, self.upper + error, least, most)
             region._propagate(-self.rows.data, error - self.lower, least, most)
-            if self.whole:
-                least, most = np.ceil(least), np.floor(most)
+            np.ceil(least, out=least, where=self.whole)
+            np.floor(most, out=most, where=self.whole)
             if (least > most).any():
                 raise Contradiction
-            moved = most - least < (1 if self.whole else 0.99) * (region.most - region.least)
+            moved = most - least < np.where(self.whole, 1, 0.99) * (region.most - region.least)
             region = replace(region, least=least, most=most)
             if not moved.any():
                 break
@@ -119,6 +119,18 @@ class Region:
         proven = self.summed(multipliers).tightened()
         return self.within(proven.least, proven.most)
 
+    def caps(self, objectives: Array, multipliers: Array) -> Array:
+        """The most that each of k objectives @ x can be, as proven by its signed sum of rows."""
+        from scipy.sparse import csr_array
+
+        summed = self.summed(multipliers)
+        rest = objectives - summed.rows.toarray()
+        rest[
+            np.isinf(self.most - self.least) & (np.abs(rest) <= CANCELLED * np.abs(objectives))
+        ] = 0
+        error = 4 * EPSILON * ((np.abs(objectives) + np.abs(rest)) @ self.magnitude)
+        return summed.upper + self.reach(csr_array(rest))[1] + error
+
     def is_refuted_by(self, multipliers: Array) -> bool:
         """Whether one signed sum of the rows shows that the region is empty."""
         try:
@@ -139,21 +151,50 @@ class Region:
         variables = np.flatnonzero(opened & (abs(rest.rows).sum(axis=0) > 0))
         return variables, rest._over(variables)
 
-    def distinct(self) -> Self:
-        """The same points, with one row for all that are equal or opposite, as a cell's are."""
+    def leaders(self) -> tuple[Array, Array]:
+        """For each row, the first that is equal or opposite to it, and the sign between them."""
         from scipy.sparse import diags_array
 
         keys = self.rows @ np.random.default_rng(0).standard_normal(len(self.least))
-        signs = np.where(keys < 0, -1.0, 1.0)
-        rows = diags_array(signs) @ self.rows
         _, first, same = np.unique(np.abs(keys), return_index=True, return_inverse=True)
-        leader = np.where(
-            abs(rows - rows[first[same]]).sum(axis=1), np.arange(len(keys)), first[same]
-        )
+        signs = np.where(keys * keys[first[same]] < 0, -1.0, 1.0)
+        differs = abs(diags_array(signs) @ self.rows - self.rows[first[same]]).sum(axis=1) > 0
+        return np.where(differs, np.arange(len(keys)), first[same]), np.where(differs, 1, signs)
+
+    def distinct(self) -> Self:
+        """The same points with the `leaders` alone, as for a cell's ones and its zeros."""
+        leader, signs = self.leaders()
         lower, upper = np.where(signs > 0, [self.lower, self.upper], [-self.upper, -self.lower])
         np.maximum.at(lower, leader, lower.copy())
         np.minimum.at(upper, leader, upper.copy())
-        return replace(self, rows=rows, lower=lower, upper=upper).take(np.unique(leader))
+        return replace(self, lower=lower, upper=upper).take(np.unique(leader))
+
+    def lifted(self) -> Self:
+        """The same points as equations, with one more variable for each row: its sum."""
+        from scipy.sparse import eye_array, hstack
+
+        (low, high), zeros = self.reach(self.rows), np.zeros(len(self.lower))
+        lower, upper = np.fmax(self.lower, low), np.fmin(self.upper, high)
+        fractions = self.rows.copy()
+        fractions.data %= 1
+        integral = self.whole.all() & (fractions.sum(axis=1) == 0)
+        return replace(
+            self,
+            rows=hstack([self.rows, -eye_array(len(zeros))], format="csr"),
+            lower=zeros,
+            upper=zeros,
+            least=np.append(self.least, np.where(integral, np.ceil(lower), lower)),
+            most=np.append(self.most, np.where(integral, np.floor(upper), upper)),
+            whole=np.append(self.whole, integral),
+            magnitude=np.append(self.magnitude, abs(self.rows) @ self.magnitude),
+        )
+
+    def lowered(self, lifted: "Region") -> Self:
+        """This region within the bounds that were proven for its `lifted` form."""
+        (least, lower), (most, upper) = (
+            np.split(end, [len(self.least)]) for end in (lifted.least, lifted.most)
+        )
+        return replace(self, lower=lower, upper=upper, least=least, most=most)
 
     def parts(self) -> Iterator[tuple[Array, Self]]:
         """`reduced`, split into regions that share no row. The smallest comes first."""
@@ -176,7 +217,8 @@ class Region:
         return self.within(least, most)
 
     def _over(self, variables: Array) -> Self:
-        own = {name: getattr(self, name)[variables] for name in ("least", "most", "magnitude")}
+        names = "least", "most", "whole", "magnitude"
+        own = {name: getattr(self, name)[variables] for name in names}
         return replace(self, rows=self.rows[:, variables], **own)
 
     @property

@@ -10,11 +10,11 @@ from leakgauge.methods.attacks.exact.region import Contradiction, Region
 
 BACKSTOP_SECONDS = 900
 # HiGHS drops tiny entries and has tolerances of its own, so it is given a little room.
-ROOM = 1e-9
+ROOM, FEASIBLE = 1e-9, 1e-7
 # What starting a program costs, in entries of its matrix.
 OVERHEAD = 1500
 LARGE_ENTRIES = 5000
-NEWTON_STEPS, CONJUGATE_STEPS = 40, 500
+NEWTON_STEPS, CONJUGATE_STEPS = 60, 500
 CHUNK_ENTRIES = 2**22
 
 
@@ -51,73 +51,69 @@ def relaxed(region: Region, step: float = 1.0) -> Region:
     signed sum of rows, each one that stays behind has a coefficient of at least 1, and the slack
     is at most gδ. So this one sum holds them all within step/2 of their bounds.
     """
-    while True:
-        variables, rest = region.reduced()
-        if not len(variables):
-            return region
-        rest = rest.distinct()
-        margins = np.fmin(step / (2 * len(variables)), (rest.most - rest.least) / 4)
-        large = rest.rows.nnz > LARGE_ENTRIES and np.isfinite(rest.most - rest.least).all()
-        narrower = _centred(rest, margins) if large and rest.whole else None
-        if narrower is rest:
-            return region
-        if narrower is None:
-            break
-        region = region.merged(variables, narrower).tightened()
+    variables, rest = region.reduced()
+    if not len(variables):
+        return region
+    rest = rest.distinct()
+    margins = np.full(len(variables), step / (2 * len(variables)))
+    if rest.rows.nnz > LARGE_ENTRIES and rest.whole.all() and np.isfinite(rest.log_points):
+        rest, settled = _centred(rest, margins)
+        if settled:
+            return region.merged(variables, rest).tightened()
+    margins = np.fmin(margins, (rest.most - rest.least) / 4)
     found = spread(rest, margins, margins)
     if found is None:
         raise Contradiction
     return region.merged(variables, rest.certified(found[1][None])).tightened()
 
 
-def _centred(region: Region, margins: Array) -> Region | None:
+def _centred(region: Region, margins: Array) -> tuple[Region, bool]:
     """A shortcut past the program: Newton's method for the region's analytic centre.
 
-    If that point is `margins` inside the box, nothing is fixed and the region itself is returned.
-    If something is fixed, the steps turn into its proof. None if neither happens soon.
+    Where something is fixed there is no centre, and the steps turn into the proof of that. Returns
+    the region within such proofs, and whether a point was found `margins` inside what is left.
     """
-    from scipy.sparse import eye_array, hstack
     from scipy.sparse.linalg import LinearOperator, cg
 
-    (low, high), (lower, upper) = region.reach(region.rows), _roomy(region)
-    count, size = region.rows.shape
-    # Each row's sum is one more bounded variable, which makes all the limits equations.
-    columns = hstack([region.rows, -eye_array(count)], format="csr")
-    starts = np.append(region.least, np.fmax(lower, low))
-    spans = (np.append(region.most, np.fmin(upper, high)) - starts).clip(min=0)
-    across, squares, multipliers = columns.T.tocsr(), columns**2, np.zeros(count)
-    ridge = 1e-12 * (squares @ spans)
+    lifted, (count, size) = region.lifted().tightened(), region.rows.shape
+    columns, multipliers = lifted.rows, np.zeros(count)
+    across, squares = columns.T.tocsr(), columns**2
+    ridge = 1e-12 * squares.sum(axis=1)
     for _ in range(NEWTON_STEPS):
-        pulls = across @ multipliers
-        point, weights = (
-            starts + spans * _share(pulls),
-            spans / (_share(pulls) ** -2 + _share(-pulls) ** -2),
-        )
+        starts, spans, pulls = lifted.least, lifted.most - lifted.least, across @ multipliers
+        point = starts + spans * _share(pulls)
+        weights = spans / (_share(pulls) ** -2 + _share(-pulls) ** -2)
         missing, diagonal = -(columns @ point), squares @ weights + ridge
+        shape = count, count
         hessian = LinearOperator(
-            (count, count), lambda v, w=weights: columns @ (w * (across @ v)) + ridge * v
+            shape, lambda v, w=weights: columns @ (w * (across @ v)) + ridge * v
         )
-        scaling = LinearOperator((count, count), lambda v, d=diagonal: v / d)
-        step = cg(hessian, missing, rtol=1e-4, atol=1e-11, maxiter=CONJUGATE_STEPS, M=scaling)[0]
+        scaling = LinearOperator(shape, lambda v, d=diagonal: v / d)
+        step = cg(
+            hessian, missing, rtol=1e-4, atol=FEASIBLE / 2, maxiter=CONJUGATE_STEPS, M=scaling
+        )[0]
         change = across @ step
-        x = (point + weights * change)[:size]
-        sums = region.rows @ x
-        inside = np.fmin(x - region.least, region.most - x) >= margins
-        if inside.all() and np.fmax(lower - sums, sums - upper).max() < 1e-4 * margins.min():
-            return region
-        narrower = region.certified(np.array([step, multipliers]))
-        if not narrower.open.all():
-            return narrower
-        if np.abs(change).max() < 1e-3:
+        ahead = (point + weights * change).clip(starts, lifted.most)
+        inside = (np.fmin(ahead - starts, lifted.most - ahead)[:size] >= margins) | (
+            spans[:size] == 0
+        )
+        if inside.all() and np.abs(columns @ ahead).max() < FEASIBLE:
+            return region.lowered(lifted), True
+        narrower = lifted.certified(np.array([step, multipliers]))
+        if (narrower.open < lifted.open).any():
+            lifted = narrower.tightened()
+            continue
+        if not inside.all() and np.abs(change[spans > 0]).max() < 1e-3:
             break
         # Halve the step while the dual objective, which is convex, rises at its end.
-        length = 1.0
-        while length > 1e-3 and change @ (
-            starts + spans * _share(pulls + length * change)
-        ) > 0.1 * (missing @ step):
+        length, fall = 1.0, missing @ step
+        while (
+            length > 1e-3
+            and change @ (starts + spans * _share(pulls + length * change)) > fall / 10
+        ):
             length /= 2
         multipliers += length * step
-    return None
+    return region.lowered(lifted), False
 
 
 def _share(pull: Array) -> Array:
@@ -138,33 +134,16 @@ def spread(region: Region, up: Array, down: Array) -> tuple[Array, Array] | None
     highs = np.concatenate([up, np.fmax(most - up - down, least), down])
     used = np.flatnonzero(np.concatenate([up > 0, none == 0, down > 0]))
     costs = np.repeat([-1.0, 0.0, 1.0], count)[used]
-    found = _minimise(region, region.rows[:, used % count], costs, lows[used], highs[used])
+    found = _minimise(region, costs, used % count, lows[used], highs[used])
     return found and (np.bincount(used % count, found[0]), found[1])
 
 
 def maximum(region: Region, objective: Array) -> tuple[float, Array]:
     """A proven upper bound on objective @ x, and the solver's best point."""
-    from scipy.sparse import csr_array, hstack, vstack
-
-    found = _minimise(region, region.rows, -objective, *_finite_box(region))
+    found = _minimise(region, -objective, np.arange(len(objective)), *_finite_box(region))
     if found is None:
         raise Contradiction
-    # With z = objective @ x as one more variable and row, the bound is one on a variable.
-    count, zero = len(region.lower), np.zeros(1)
-    rows = hstack(
-        [vstack([region.rows, csr_array(-objective[None])]), np.eye(count + 1, 1, -count)]
-    )
-    lifted = Region(
-        csr_array(rows),
-        np.append(region.lower, zero),
-        np.append(region.upper, zero),
-        np.append(region.least, -np.inf),
-        np.append(region.most, np.inf),
-        False,
-        np.append(region.magnitude, np.abs(objective) @ region.magnitude),
-        np.append(region.origin, -1),
-    )
-    return float(lifted.certified(np.append(found[1], 1)[None]).most[-1]), found[0]
+    return float(region.caps(objective[None], found[1][None])[0]), found[0]
 
 
 def refutation(region: Region, weights: Array | None = None) -> Array | None:
@@ -175,7 +154,15 @@ def refutation(region: Region, weights: Array | None = None) -> Array | None:
     from scipy.sparse import hstack, vstack
 
     count, ends = len(region.lower), np.concatenate([region.upper, -region.lower])
-    finite = np.flatnonzero(np.isfinite(ends))
+    # Of the ends that limit one sum from one side, only the tightest can be of use.
+    leader, signs = region.leaders()
+    sides, (low, high) = (
+        np.concatenate([signs, -signs]) * np.tile(leader + 1, 2),
+        region.reach(region.rows),
+    )
+    order = np.lexsort((np.tile(region.upper - region.lower, 2), ends))
+    finite = order[np.unique(sides[order], return_index=True)[1]]
+    finite = finite[ends[finite] < np.concatenate([high, -low])[finite]]
     give = np.tile(np.ones(count) if weights is None else weights, 2)[:, None]
     rows = hstack([vstack([region.rows, -region.rows]), -give], format="csr")[finite]
     bounds = np.vstack([np.transpose(_finite_box(region)), [0, np.inf]])
@@ -225,36 +212,28 @@ def _finite_box(region: Region) -> tuple[Array, Array]:
 
 
 def _minimise(
-    region: Region, columns: Any, costs: Array, lows: Array, highs: Array
+    region: Region, costs: Array, variables: Array, lows: Array, highs: Array
 ) -> tuple[Array, Array] | None:
-    """The best point and its multipliers, which are positive where a row's upper end binds."""
-    from scipy.sparse import eye_array, hstack
+    """The best values of pieces that add up to these `variables`, and the rows' multipliers.
 
-    count = len(region.lower)
-    lower, upper = _roomy(region)
+    A multiplier is positive where its row's upper end binds.
+    """
+    lifted, (count, size) = region.lifted(), region.rows.shape
+    room = ~lifted.whole[size:] * ROOM * (1 + (region.rows != 0) @ np.fmin(region.magnitude, 1))
+    lower, upper = lifted.least[size:] - room, lifted.most[size:] + room
+    if (lower > upper).any():
+        return None
     found = _highs(
         np.append(costs, np.zeros(count)),
         np.transpose([np.append(lows, lower), np.append(highs, upper)]),
-        A_eq=hstack([columns, -eye_array(count)], format="csc"),
+        A_eq=lifted.rows[:, np.append(variables, size + np.arange(count))],
         b_eq=np.zeros(count),
     )
     if found is None:
         return None
     multipliers = -found.eqlin.marginals
-    multipliers[np.isinf(np.where(multipliers > 0, upper, lower))] = 0
+    multipliers[np.isinf(np.where(multipliers > 0, region.upper, region.lower))] = 0
     return found.x[: len(costs)], multipliers
-
-
-def _roomy(region: Region) -> tuple[Array, Array]:
-    """The ends, with those of an equation in whole numbers made equal again."""
-    fractions = region.rows.copy()
-    fractions.data %= 1
-    integral = region.whole & (fractions.sum(axis=1) == 0)
-    room = ROOM * (1 + (region.rows != 0) @ np.fmin(region.magnitude, 1))
-    return (
-        np.where(integral, np.ceil(region.lower), region.lower - room),
-        np.where(integral, np.floor(region.upper), region.upper + room),
-    )
 
 
 def _highs(costs: Array, bounds: Array, **rows: Any) -> Any:

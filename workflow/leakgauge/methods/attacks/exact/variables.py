@@ -84,7 +84,7 @@ class Variables:
         if not (lower <= upper).all():
             raise Contradiction
         least, most = (self.sizes * end for end in self.secret_type.box)
-        whole, origin = self.secret_type.whole, np.arange(len(lower))
+        whole, origin = np.full(len(least), self.secret_type.whole), np.arange(len(lower))
         return Region(self._rows, lower, upper, least, most, whole, self._magnitude, origin)
 
     def ends(self, least: Array, most: Array) -> tuple[Array, Array]:
