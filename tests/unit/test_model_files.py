@@ -284,6 +284,8 @@ def test_one_wrong_number_is_an_error_that_names_its_cell(infer, right, wrong, p
             smf.logit("ill ~ pay + age", PEOPLE).fit(disp=0).params.to_csv(float_format="%.3f"),
             "few digits",
         ),
+        # These would be the fit of any few records that are all ill.
+        ("term,estimate\nconst,1.4744356\nage,1.0349658\n", "no linear, logistic"),
         ("term,OR\nconst,0.00\nage,1.50\n", "row 2, column 2 is not above 0"),
     ],
 )

@@ -237,8 +237,8 @@ class _Scanner:
 
     def _pairs(self, row: list[Cell]) -> None:
         self._words += "".join(f" {cell.text}" for cell in row)
-        label = row[0].text
-        for cell in row[1:]:
+        label = "other numbers" if row[0].digits else row[0].text
+        for cell in row:
             if cell.text.endswith(":"):
                 label = cell.text
             else:

@@ -33,7 +33,7 @@ class Fit(SmoothEstimates):
         """
         self.equations, self._tolerance, self._design = equations, tolerance, design
         self._unsure_digits = unsure_digits
-        self._refit: tuple[Array, Array, bool] | None = None
+        self._refit: tuple[Array, tuple[Array, Status, bool]] | None = None
         zero, one = equations.zero, equations.one
         super().__init__(equations.models(np.ones(1)), equations.loss, secret_type, True, True)
         self.linear &= equations.steady
@@ -110,11 +110,8 @@ class Fit(SmoothEstimates):
 
         Where the optimum is at infinity or not unique, the error is Newton's step.
         """
-        if self._refit is None or self._refit[0] is not secret:
-            models = self._models_of(secret[:, 0])
-            optimum, status = models.fit(self.loss, self.equations.outcome(secret[:, 0]))
-            self._refit = secret, optimum, status == Status.OK and models.unique
-        (_, optimum, settled), theta = self._refit, output.values[None]
+        (optimum, status, unique), theta = self.refit(secret), output.values[None]
+        settled = status == Status.OK and unique
         # A wild θ flattens the loss, and must not widen its own tolerance.
         root = self.equations.root(optimum[..., None] if settled else theta)
         mixer, reach = root @ root.mT, np.asarray(output.steps) / 2
@@ -122,6 +119,14 @@ class Fit(SmoothEstimates):
             return theta[0, :, 0] - optimum[0], reach, self._arithmetic(mixer)
         rows, values, first, rest = self.equations.limits(mixer, theta, reach[None, :, None])
         return (values - rows @ secret).ravel(), (first + rest).ravel(), self._arithmetic(mixer)
+
+    def refit(self, secret: Array) -> tuple[Array, Status, bool]:
+        """The optimum for the encoded secret, how its fit ended, and whether it is unique."""
+        if self._refit is None or self._refit[0] is not secret:
+            models = self._models_of(secret[:, 0])
+            optimum, status = models.fit(self.loss, self.equations.outcome(secret[:, 0]))
+            self._refit = secret, (optimum, status, models.unique)
+        return self._refit[1]
 
     def blurred(self, output: Output) -> bool:
         """Whether so few digits were printed that the limits are wider than any secret's reach."""

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from leakgauge.core import Array, Binary, LeakgaugeError, Secret
+from leakgauge.core import Array, Binary, LeakgaugeError, Secret, Status
 from leakgauge.files.outputs.models import Facts, size_of, statistics_of
 from leakgauge.files.outputs.terms import term_values
 from leakgauge.files.tables import canonical
@@ -147,7 +147,9 @@ class _Search:
         """The first guess that fits, with its tightest settings."""
         for one in guesses:
             screen = self._screen(one, tolerances[-1])
-            if screen and screen() and (found := self._tightest(one, screen.equations, tolerances)):
+            if not (screen and screen()):
+                continue
+            if found := self._tightest(one, screen.equations, tolerances, self._guessed(one)):
                 if self._sized(screen.equations):
                     return found
                 if self._size and tolerances is STRICT and self._guesses.telling:
@@ -166,7 +168,7 @@ class _Search:
         def fits(mask: Array) -> bool:
             records = mask * 1.0
             return any(
-                screen(records) and self._tightest(one, screen.equations.among(mask), STRICT)
+                screen(records) and self._tightest(one, screen.equations.among(mask), STRICT, True)
                 for one, screen in screens.items()
             )
 
@@ -178,11 +180,15 @@ class _Search:
         return self._first([guesses.varied(one, where=where) for one in named], STRICT)
 
     def _tightest(
-        self, release: ReleasedRegression, equations: Equations, tolerances: Sequence[float]
+        self,
+        release: ReleasedRegression,
+        equations: Equations,
+        tolerances: Sequence[float],
+        guessed: bool,
     ) -> ReleasedRegression | None:
         """The least tolerance, and then the most digits, under which the file passes its check."""
         case, (secret_type, secret) = self._case, self._secret_in(release)
-        readings = [one for one in self._readings(release, equations) if one[2] is None]
+        readings = [one for one in self._readings(release, equations, guessed) if one[2] is None]
         for tolerance, (reading, excess, _) in product(tolerances, readings):
             found = self._guesses.varied(reading, fit_error=tolerance)
             # With room to spare, so that another machine's arithmetic passes too.
@@ -193,11 +199,14 @@ class _Search:
         return None
 
     def _readings(
-        self, release: ReleasedRegression, equations: Equations
+        self, release: ReleasedRegression, equations: Equations, guessed: bool
     ) -> list[tuple[ReleasedRegression, float, str | None]]:
         """For each reading of the digits, the tolerance that it needs and any one wrong cell."""
         secret_type, secret = self._secret_in(release)
         fit = release.model_copy(update={"fit_error": 1.0}).query(equations, secret_type)
+        # Any large θ of the right sign fits records that separate, so it confirms no guess.
+        if guessed and fit.refit(secret)[1] != Status.OK:
+            return []
         bound, found = (self._case.noise.unit_bound or 0) * self._case.scale, []
         for reading in (self._guesses.varied(release, digits=digits) for digits in DIGITS):
             errors, printing, unit = fit.errors(output := reading.output(), secret)
@@ -212,7 +221,8 @@ class _Search:
     def _wrong_cell(self, release: ReleasedRegression) -> str | None:
         if not (self._guesses.telling and (screen := self._screen(release, 0.0))):
             return None
-        return next((cell for *_, cell in self._readings(release, screen.equations) if cell), None)
+        readings = self._readings(release, screen.equations, self._guessed(release))
+        return next((cell for *_, cell in readings if cell), None)
 
     def _sound(self, release: ReleasedRegression) -> ReleasedRegression:
         """Refuse a model that gives away what its limits would not show."""
@@ -235,6 +245,12 @@ class _Search:
                 " units of its column. Print more digits, or use larger units"
             )
         return release
+
+    def _guessed(self, release: ReleasedRegression) -> bool:
+        """Whether its outcome, weights or rows are not those that the user or the file gave."""
+        guesses, complete = self._guesses, " and ".join(self._guesses.complete)
+        whole = guesses.varied(release, where=None) if release.where == complete else release
+        return whole not in guesses.named
 
     def _refusal(self, release: ReleasedRegression) -> str | None:
         """Why a secret of this type rules the model out."""
