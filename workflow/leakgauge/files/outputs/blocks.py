@@ -83,7 +83,7 @@ def _split(grid: Grid, vocabulary: Vocabulary) -> list[Block]:
             above = sum(map(bool, row)) == 2 and row[0] and not names(row) and " " in "".join(row)
             split = above and any(map(names, rows[line + 1 : line + 3])) and not slots(row[-1])
             (waiting if lone or ragged or split else block.lines).append(line)
-        elif lone and (gap_above or waiting or len(row) == 1) and not _mentions(row, vocabulary):
+        elif lone and (gap_above or waiting or len(row) == 1):
             waiting.append(line)
         elif len(block.lines) > 1 and _heads(row, block, gap_above or bool(waiting), vocabulary):
             blocks.append(Block(grid, [line]))
@@ -96,12 +96,6 @@ def _split(grid: Grid, vocabulary: Vocabulary) -> list[Block]:
             waiting = []
     blocks[-1].notes += waiting
     return blocks
-
-
-def _mentions(row: list[str], vocabulary: Vocabulary) -> bool:
-    """Whether a lone cell heads a section, as `Region, n (%)` does."""
-    phrase = vocabulary.phrase(row[0])
-    return bool(phrase.name) and not phrase.rest
 
 
 def _heads(row: list[str], block: Block, apart: bool, vocabulary: Vocabulary) -> bool:

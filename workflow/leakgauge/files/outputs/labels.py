@@ -26,12 +26,13 @@ _BEFORE = {
 }
 _COMPARISON = re.compile(rf"({'|'.join(_BEFORE)}) ?{_NUMBER}")
 _OPEN_END = re.compile(rf"{_NUMBER} ?(?:(\+|(?:and|or) (?:over|more|older))|(?:and|or) under)")
+_START = re.compile(rf"(?:>= ?|≥ ?|(?=[-\d.]+ ?(?:-|to|\.\.|\+|(?:and|or) [om]))){_NUMBER}")
 
 
 def members(column: Column, labels: Iterable[str]) -> dict[str, Array | None]:
     """The places in `column.values` that each label covers, or None if it covers no such value."""
     plain = {label: canonical(label) for label in labels}
-    starts = {float(span[1]) for text in plain.values() if (span := _SPAN.fullmatch(text))}
+    starts = {float(match[1]) for text in plain.values() if (match := _START.match(text))}
     values, levels = column.values, column.levels
     places = {value: place for place, value in enumerate(values.tolist())}
     codes = {level: code for code, level in enumerate(levels or ()) if level}
@@ -71,7 +72,7 @@ def is_total(label: str) -> bool:
 def counts_as_one(label: str, positive: Iterable[str]) -> bool:
     text, number = canonical(label), parse_number(label)
     for given in map(canonical, positive):
-        if given.rstrip(".") == text.rstrip("."):
+        if given.rstrip(".") == text.rstrip(".") or {given, text} == {"1", "true"}:
             return True
         found = _select(np.array([number.value]), given, set()) if number else None
         if found is not None and found[0]:

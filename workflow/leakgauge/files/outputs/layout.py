@@ -47,6 +47,12 @@ class Layout:
     """The names of columns of text that differs from row to row, such as a status."""
     sections: bool
     """Whether its rows name their own columns, as in a paper's "Table 1"."""
+
+    @property
+    def repeats(self) -> bool:
+        """Whether two numbers have the same headings."""
+        return len({(entry.headings, entry.slot) for entry in self.entries}) < len(self.entries)
+
     row_axes: list[str]
     """The axis of each column of labels."""
     column_axes: list[str]

@@ -13,6 +13,7 @@ from leakgauge.methods.releases.released.base import NotUnderstood
 
 MOST_TRIED = 2_000
 """Filters of the right size that are put to the test, for each number of conditions."""
+FEW_NUMBERS = 12
 MOST_PAIRED = 600
 """Conditions that are tried in pairs. Columns with the fewest values go first."""
 
@@ -73,7 +74,8 @@ def find_where(
         return (totals >= least) & (totals <= most)
 
     hinted = ((where, select(where, public)) for where in hints)
-    for candidates in (hinted, _singles(columns, weights, sized), _pairs(columns, weights, sized)):
+    singles = (_singles(columns, weights, sized, odd) for odd in (False, True))
+    for candidates in (hinted, *singles, _pairs(columns, weights, sized)):
         seen, fitting = {np.packbits(among).tobytes()}, []
         for where, mask in candidates:
             if (key := np.packbits(mask & among).tobytes()) in seen or not mask.any():
@@ -134,18 +136,22 @@ def _quoted(text: str) -> str:
 
 
 def _conditions(
-    column: Column, weights: Array, wanted: Callable[[Array], Array]
+    column: Column, weights: Array, wanted: Callable[[Array], Array], odd: bool = False
 ) -> Iterator[tuple[str, Array]]:
-    """Each condition on a column whose records' total weight is `wanted`, with its mask."""
+    """Each condition on a column whose records' total weight is `wanted`, with its mask.
+
+    The `odd` ones pick out one of many numbers. Few people use them, and some always fit by chance.
+    """
     name, missing, values = _quoted(column.name), gaps(column), column.values
     distinct, codes = np.unique(values[~missing], return_inverse=True)
     each, whole = np.bincount(codes, weights[~missing], len(distinct)), weights.sum()
-    if missing.any():
+    if missing.any() and not odd:
         for words, mask in (("is not missing", ~missing), ("is missing", missing)):
             if wanted(weights @ mask):
                 yield f"{name} {words}", mask
-    totals = {"==": each, "!=": whole - each}
-    if column.levels is None and len(distinct) > 2:
+    many = column.levels is None and len(distinct) > FEW_NUMBERS
+    totals = {"==": each, "!=": whole - each} if many == odd else {}
+    if column.levels is None and len(distinct) > 2 and not odd:
         below = np.cumsum(each) - each
         totals = {"<": below, ">=": each.sum() - below} | totals
     for sign, total in totals.items():
@@ -162,10 +168,10 @@ def _by_variety(columns: Sequence[Column]) -> list[tuple[int, Column]]:
 
 
 def _singles(
-    columns: Sequence[Column], weights: Array, sized: Callable[[Array], Array]
+    columns: Sequence[Column], weights: Array, sized: Callable[[Array], Array], odd: bool
 ) -> Iterator[tuple[str, Array]]:
     for _, column in _by_variety(columns):
-        yield from _conditions(column, weights, sized)
+        yield from _conditions(column, weights, sized, odd)
 
 
 def _pairs(
@@ -173,7 +179,7 @@ def _pairs(
 ) -> Iterator[tuple[str, Array]]:
     conditions: list[tuple[str, Array]] = []
     for distinct, column in _by_variety(columns):
-        if len(conditions) + 4 * distinct <= MOST_PAIRED:
+        if len(conditions) + 2 * distinct <= MOST_PAIRED:
             conditions += _conditions(column, weights, np.isfinite)
     if not conditions:
         return

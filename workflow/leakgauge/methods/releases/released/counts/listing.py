@@ -134,7 +134,7 @@ class Listing:
             or self.table.statistic(row.measure).of == self.table.names.secret
         }
         classes = {cell.classes for cell in listed}
-        if classes - {rate} and all(own and len(own) == 1 for own in classes):
+        if self.table.levels and classes - {rate} and all(own and len(own) == 1 for own in classes):
             several = len(classes) > 1 or len(atoms.names) == 2
             classes = {(own,) for own in range(len(atoms.names))} if several else classes
         cells = atoms.groups.occupied(sorted({cell.conditions for cell in listed}))

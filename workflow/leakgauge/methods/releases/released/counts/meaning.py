@@ -177,6 +177,11 @@ class Meaning:
                 found.setdefault(place, {})[label] = None
         return found
 
+    @property
+    def levels(self) -> list[str]:
+        """The labels that the table has for the secret."""
+        return list(self._classes)
+
     def spelling(self, own: int) -> str:
         """A class of the secret, as the file or else the data spells it."""
         labels = [label for label, classes in self._classes.items() if classes == (own,)]

@@ -59,6 +59,9 @@ class TableSettings(Released):
         None, description="What the numbers under a heading are, as in {rate: mean of ill}."
     )
     decimal: Literal[".", ","] | None = Field(None, description="The decimal mark.")
+    whole: bool | None = Field(
+        None, description="Whether a number printed as 33.0 was rounded to a whole one."
+    )
     totals: Literal["known", "summed", "exact", "unchecked"] | None = Field(
         None,
         description="Totals leave out missing labels; or they and percentages are worked out from"

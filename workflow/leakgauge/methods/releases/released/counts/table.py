@@ -170,7 +170,7 @@ class Table(Meaning):
                 own = tuple(pair for pair in kept if known or pair[0] in within)
                 base = Cell(own, cell.classes if SECRET in within else None)
             outside = (0.0, 0.0)
-            if self._outside and variable is None:
+            if self.outside and variable is None:
                 outside = self._beyond(cell), self._beyond(base) if base else 0.0
             quantity = Quantity(function, cell, variable, base, weighted, outside)
             if quantity.secret or self.settings.totals != "unchecked":
@@ -219,7 +219,8 @@ class Table(Meaning):
         steps = np.array([number.step for number in numbers], dtype=float)
         if (shown := steps > 0).any():
             steps[shown] = padded_steps(np.array([n.least for n in numbers])[shown], steps[shown])
-        return steps
+        whole = self.settings.whole and not any(number.least % 1 for number in numbers)
+        return np.maximum(steps, shown * 1.0) if whole else steps
 
     @cached_property
     def notes(self) -> list[tuple[int, str]]:
@@ -244,13 +245,15 @@ class Table(Meaning):
         return np.nan_to_num(column.values)
 
     @cached_property
-    def _outside(self) -> list[Number]:
-        first = next(iter(self.measures.values())).numbers * (not self.layout.sections)
+    def outside(self) -> list[Number]:
+        """The counts of records whose secret is missing."""
+        first = [n for own in list(self.measures.values())[:1] for n in own.numbers]
+        first *= not self.layout.sections
         return [n for n in first if n.cell.classes == (OUTSIDE,) and not n.totalled and n.step]
 
     def _beyond(self, cell: Cell) -> float:
         """The records of a cell that lack the secret."""
-        return 0.0 if cell.classes is not None else self._add_up(self._outside, cell, "outside")
+        return 0.0 if cell.classes is not None else self._add_up(self.outside, cell, "outside")
 
     def _summed(self, cell: Cell) -> float:
         assert self.counted

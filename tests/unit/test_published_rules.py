@@ -1,0 +1,188 @@
+"""What a table withholds, leaves out or does not blur is attacked, and costs it its guarantee."""
+
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from leakgauge.core import LeakgaugeError
+from published_tables import Checker, cross, full_tally, in_pure_cells, sample, tally
+
+LAPLACE = {"kind": "laplace", "epsilon": 1}
+
+
+@pytest.fixture
+def people():
+    return sample()
+
+
+def blurred(counts, scale=2.0, seed=0):
+    return counts + np.random.default_rng(seed).laplace(0, scale, counts.shape).round(3)
+
+
+def test_cells_that_were_left_out_are_known_to_be_empty(tmp_path, people):
+    checker = Checker(tmp_path, people).save(tally(people[people["ill"] == 1], "age", "town"))
+    assert checker.certain() == in_pure_cells(people, "age", "town")
+
+
+def test_a_table_of_some_towns_says_nothing_of_the_others(tmp_path, people):
+    checker = Checker(tmp_path, people).save(cross(people)[:2])
+    assert checker.infer()[0].absent is None and not checker.certain()
+
+
+@pytest.mark.parametrize("mark", ["<5", "*", "1-4", "≤4", "", "suppressed"])
+def test_a_total_gives_a_withheld_count_away(tmp_path, people, mark):
+    people.loc[:2, ["town", "ill"]] = "Oak", 1
+    table = tally(people[people["ill"] == 1], "town").astype(object)
+    table["Oak"], table["Total"] = mark, people["ill"].sum()
+    checker = Checker(tmp_path, people).save(table)
+    assert checker.certain() == checker.certain(checker.evidence(checker.bare())) == {0, 1, 2}
+
+
+def test_a_withheld_count_must_lie_in_its_range(tmp_path, people):
+    table = tally(people, "town", "ill").astype(object)
+    table.iloc[1] = "<2"
+    with pytest.raises(LeakgaugeError, match="row 3, column 3 is outside its range"):
+        Checker(tmp_path, people).save(table).evidence()
+
+
+def test_an_announced_threshold_is_used_only_if_it_holds(tmp_path, people):
+    table = pd.crosstab(people["age"] // 10 * 10, people["ill"])
+    table.index = pd.Index([f"{age}-{age + 9}" for age in table.index], name="age")
+    checker = Checker(tmp_path, people, hints={"threshold": 12})
+    assert checker.save(table.mask(table < 12)).infer()[0].threshold == 12
+    assert checker.save(table.mask(table == table.max())).infer()[0].threshold is None
+
+
+@pytest.mark.parametrize("halves", [np.floor, np.ceil])
+def test_halves_may_be_rounded_either_way(tmp_path, people, halves):
+    people.loc[:4, ["town", "ill"]] = "Oak", 1
+    counts = tally(people[people["ill"] == 1], "town")
+    rounded = np.where(counts % 10 == 5, halves(counts / 10), np.round(counts / 10)) * 10
+    checker = Checker(tmp_path, people, {"kind": "rounding", "scale": 10})
+    certain = checker.save(counts * 0 + rounded).certain()
+    assert certain == ({0, 1, 2, 3, 4} if halves is np.ceil else set())
+
+
+def test_a_count_that_is_shown_reached_the_threshold(tmp_path, people):
+    people.loc[:4, ["town", "ill"]], people.loc[5:7, ["town", "ill"]] = ("Oak", 1), ("Yew", 1)
+    people.loc[8:9, ["town", "ill"]] = "Fir", 1
+    people.loc[9, "ill"] = 0
+    counts = tally(people[people["ill"] == 1], "town")
+    rounded = (counts / 5).round() * 5
+    checker = Checker(tmp_path, people, {"kind": "rounding", "scale": 5})
+    assert checker.save(rounded.astype(object).mask(counts < 5, "<5")).certain() == {0, 1, 2, 3, 4}
+    # Where the rounded count decides, the 5 of Oak may be a 3, as that of Yew is.
+    assert checker.save(rounded.astype(object).mask(rounded < 5, "<5")).certain() == {5, 6, 7}
+
+
+def test_totals_that_are_summed_or_exact_beside_rounded_cells(tmp_path, people):
+    exact = pd.crosstab([people["town"], people["sex"]], [people["smoker"], people["ill"]])
+    table = (exact / 10).round() * 10
+    checker = Checker(tmp_path, people, {"kind": "rounding", "scale": 10})
+    for totals, source in (("summed", table), ("exact", exact)):
+        own = table.copy()
+        own.loc[("Total", "Total"), :] = source.sum()
+        assert checker.save(own).infer()[0].totals == totals
+        checker.evidence()
+
+
+@pytest.mark.parametrize("finish", [np.positive, np.round, lambda x: x.round().clip(lower=0)])
+def test_honest_laplace_noise_keeps_its_epsilon(tmp_path, people, finish):
+    checker = Checker(tmp_path, people, LAPLACE)
+    for seed in range(3):
+        checker.save(finish(blurred(full_tally(people, "age"), seed=seed)))
+        for release in (None, checker.bare()):
+            assert checker.mechanism(release).guarantee().epsilon(2, 0) == pytest.approx(1)
+        assert not checker.evidence().hard.any()
+
+
+def test_rows_that_follow_the_secret_leave_no_epsilon(tmp_path, people):
+    checker = Checker(tmp_path, people, LAPLACE).save(blurred(tally(people, "age", "ill")))
+    assert checker.certain() == in_pure_cells(people, "age")
+    for release in (None, checker.bare()):
+        mechanism = checker.mechanism(release)
+        assert mechanism.guarantee() is None and "it lists" in mechanism.channels[0].caveat
+
+
+def test_true_zeros_that_are_kept_leave_no_epsilon(tmp_path, people):
+    counts = full_tally(people, "age")
+    checker = Checker(tmp_path, people, LAPLACE).save(blurred(counts).where(counts > 0, 0))
+    assert checker.certain() == in_pure_cells(people, "age")
+    assert checker.mechanism().guarantee() is None
+    with pytest.raises(LeakgaugeError, match="zeros: kept"):
+        checker.evidence(checker.bare())
+
+
+def test_anything_exact_beside_noisy_counts_leaves_no_epsilon(tmp_path, people):
+    counts = full_tally(people, "town", "sex")
+    noisy = blurred(counts).to_frame()
+    checker = Checker(tmp_path, people, {"kind": "laplace", "scale": 2})
+    totalled = cross(people, margins=True).astype(float)
+    totalled.iloc[:-1, :-1] = blurred(totalled.iloc[:-1, :-1])
+    for table in (
+        noisy.assign(percent=(100 * counts / len(people)).round(2)),
+        noisy.assign(status=np.where(counts < 12, "u", "s")),
+        noisy.astype(object).mask(counts < 8, "*"),
+        totalled,
+    ):
+        assert checker.save(table).mechanism().guarantee() is None
+        checker.evidence()
+    with pytest.raises(LeakgaugeError, match=r"'n'.*no noise"):
+        checker.save(noisy.assign(n=counts)).evidence()
+
+
+@pytest.mark.parametrize(
+    "kind", ["laplace", "gaussian", "uniform", "sign", "input_gaussian", "randomized_response"]
+)
+def test_a_file_with_no_noise_is_refused_whatever_is_declared(tmp_path, people, kind):
+    checker = Checker(tmp_path, people, {"kind": kind, "scale": 0.3}).save(cross(people))
+    for release in (None, checker.bare()):
+        with pytest.raises(LeakgaugeError, match="no noise"):
+            checker.evidence(release)
+
+
+def test_a_table_of_flipped_secrets_may_leave_out_its_empty_cells(tmp_path, people):
+    flipped = people.assign(ill=people["ill"] ^ (np.random.default_rng(1).random(150) < 0.27))
+    checker = Checker(tmp_path, people, {"kind": "randomized_response", "epsilon": 1})
+    assert not checker.save(tally(flipped, "age", "ill")).evidence().hard.any()
+    assert checker.mechanism().guarantee().flips
+
+
+def test_a_simulated_table_is_whole_and_ranks_no_records(tmp_path, people):
+    checker = Checker(tmp_path, people, "gaussian").save(tally(people, "age", "ill"))
+    mechanism = checker.mechanism(checker.bare(simulate=True))
+    assert mechanism.mu(1.0) is None
+    assert mechanism.guarantee().mu == pytest.approx(np.full(len(people), 2**0.5))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_every_secret_that_gives_the_same_file_meets_its_limits(tmp_path, seed):
+    """By enumeration, with the table computed afresh in plain NumPy for each secret."""
+    people = sample(seed, 9).assign(town=list("aaabbbbcc"))
+    people.loc[:1, "ill"] = 0, 1
+    secrets = np.array(list(product([0, 1], repeat=9)))
+    inside = np.array([(people["town"] == town) for town in "abc"])
+    members = np.stack([inside * (1 - secrets[:, None]), inside * secrets[:, None]], axis=2)
+    counts, ages = members.sum(axis=3), people["age"].to_numpy()
+    with np.errstate(all="ignore"):
+        mean = members @ ages / counts
+        sd = np.sqrt((members * (ages - mean[..., None]) ** 2).sum(axis=3) / (counts - 1))
+        percent = 100 * counts / counts.sum(axis=1, keepdims=True)
+    columns = [
+        {"percent": percent.round()},
+        {"mean age": mean.round(), "sd age": np.where(counts > 1, sd, np.nan).round()},
+        {"count": np.where(counts < 2, np.nan, counts)},
+    ][seed % 3]
+    true = (secrets == people["ill"].to_numpy()).all(axis=1).argmax()
+    index = pd.MultiIndex.from_product([list("abc"), [0, 1]], names=["town", "ill"])
+    table = pd.DataFrame({name: own[true].ravel() for name, own in columns.items()}, index)
+    checker = Checker(tmp_path, people, hints={"threshold": 2} if "count" in columns else {})
+    evidence = checker.save(table).evidence()
+    same = np.all([np.isclose(x, x[true], equal_nan=True).all((1, 2)) for x in columns.values()], 0)
+    sums = evidence.matrix.apply(secrets.T * 1.0)
+    meets = ((sums >= evidence.lower - 1e-7) & (sums <= evidence.upper + 1e-7))[evidence.hard].all(
+        0
+    )
+    assert meets[same].all() and meets.sum() < len(secrets) / 4
