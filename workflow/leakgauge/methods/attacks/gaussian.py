@@ -14,14 +14,19 @@ from leakgauge.core import (
     ExplicitMatrix,
     InverseMatrix,
     Matrix,
+    RepeatedMatrix,
     Secret,
+    fold,
     pile,
+    unfold,
 )
 
 # Exact rows outweigh inequalities by this much. More would spoil the conditioning.
 EXACT_WEIGHT = 100
 # Beside noisy ones, an exact release is weighted as if a typical record moved it by this many SDs.
 EXACT_MU = 1e4
+# In prior SDs. An end further out than this says nothing.
+FAR = 6
 
 
 @dataclass(frozen=True)
@@ -33,7 +38,7 @@ class GaussianSystem:
     """m × T."""
     sd: float
     flip: float = 0.0
-    """The chance that each bit was flipped before the release was computed."""
+    """The chance that each secret was changed before the release was computed."""
     limits: tuple[Array, Array] | None = None
     """Finite ends of A y, each m × T, where some rows stand for inequalities.
 
@@ -46,6 +51,10 @@ class GaussianSystem:
     def draws(self) -> int:
         return self.values.shape[1]
 
+    def take(self, draws: Array) -> "GaussianSystem":
+        limits = self.limits and (self.limits[0][:, draws], self.limits[1][:, draws])
+        return replace(self, values=self.values[:, draws], limits=limits)
+
 
 def gaussian_system(evidence: Evidence, secret_type: Secret) -> GaussianSystem:
     """Weigh each row by its noise, and turn each inequality into an equation that says as much."""
@@ -56,9 +65,13 @@ def gaussian_system(evidence: Evidence, secret_type: Secret) -> GaussianSystem:
 def _one_release(evidence: Evidence, secret_type: Secret) -> GaussianSystem:
     matrix, values, flip = evidence.matrix, evidence.values, float(evidence.flip.max(initial=0))
     valued: Array = np.count_nonzero(~np.isnan(values), axis=1) > 0
-    sds = evidence.sd[valued]
+    sds, block = evidence.sd[valued], matrix
+    if isinstance(matrix, RepeatedMatrix) and valued.all() and (sds.all() or not sds.any()):
+        # The classes share their weights, so that they can share one factorisation.
+        pooled = np.sqrt((sds.reshape(matrix.copies, -1) ** 2).mean(axis=0))
+        sds, block = np.tile(pooled, matrix.copies) if np.ptp(sds) else sds, matrix.block
     sd, weights = float(sds.max(initial=0)), np.ones(len(values))
-    if isinstance(matrix, InverseMatrix):  # Weights would cost it its structure.
+    if isinstance(block, InverseMatrix):  # Weights would cost it its structure.
         sd = math.sqrt(np.mean(sds**2)) if np.ptp(sds) else sd
     elif sd and np.ptp(sds):
         least = sds[sds > 0].min()
@@ -68,61 +81,75 @@ def _one_release(evidence: Evidence, secret_type: Secret) -> GaussianSystem:
         system = _with_inequalities(evidence, weights, sd, ~valued, secret_type)
         return replace(system, flip=flip, exact=exact)
     if (weights != 1).any():
-        matrix, values = ExplicitMatrix(_scaled(matrix, weights)), weights[:, None] * values
+        scaled = ExplicitMatrix(_scaled(block.explicit(), weights[: block.shape[0]]))
+        matrix = scaled if block is matrix else secret_type.spread(scaled)
+        values = weights[:, None] * values
     return GaussianSystem(matrix, values, sd, flip, exact=exact)
 
 
 def _with_inequalities(
-    evidence: Evidence, weights: Array, sd: float, capped: Array, secret_type: Secret
+    evidence: Evidence, weights: Array, sd: float, ranged: Array, secret_type: Secret
 ) -> GaussianSystem:
-    """Stand in for the `capped` rows, which have ends and no value.
+    """Stand in for the `ranged` rows, which have ends and no value.
 
-    Under the prior t = aᵀy is about N(m, s²). With β = (c − m)/s, λ = φ(β)/Φ(β) and
-    δ = λ(β + λ), learning t ≤ c changes its mean and variance just as observing
-    m − s/(β + λ) with variance s²(1 − δ)/δ would. A lower end is a cap on −t.
+    Under the prior t = aᵀy is about N(m, s²). Learning its range moves the mean by s·λ and shrinks
+    the variance by a share δ, just as observing m + s·λ/δ with variance s²(1 − δ)/δ would.
     """
-    from scipy.special import erfcx
-
-    rows = evidence.matrix.explicit()
+    rows, values = evidence.matrix.explicit(), evidence.values.copy()
+    part, whole = rows[np.flatnonzero(ranged)], evidence.whole[ranged]
+    mean, spread, least, most = _under_prior(part, secret_type)
     # A count of at most 4 is below 4.5, which suits the normal approximation.
-    lower, upper = evidence.lower[:, 0], evidence.upper[:, 0] + evidence.whole / 2
-    least = _extremes(rows, secret_type)[0]
-    floored = np.flatnonzero(capped & (lower > least))
-    caps = np.concatenate([upper[capped], (evidence.whole / 2 - lower)[floored]])
-    rows = pile([rows, -rows[floored]])
-    capped = np.pad(capped, (0, len(floored)), constant_values=True)
-    values, weights = (np.concatenate([a, a[floored]]) for a in (evidence.values, weights))
-
-    part = rows[np.flatnonzero(capped)]
-    (least, most), records = _extremes(part, secret_type), part.shape[1] // secret_type.width
-    caps, mean = np.minimum(caps, most), (part @ secret_type.mean(records))[:, 0]
-    variance = secret_type.variance(records)[:, 0]
-    spread = np.sqrt(part**2 @ (np.maximum(variance, 1e-4) if secret_type.whole else variance))
-    informative = (caps < most) & (spread > 0)
-    spread = np.where(informative, spread, 1.0)
-    beta = np.clip((caps - mean) / spread, -1e3, 8)
-    hazard = np.sqrt(2 / np.pi) / erfcx(-beta / np.sqrt(2))
-    shrink = np.minimum(hazard * (beta + hazard), 1 - 1e-6)
-    precision = np.sqrt(shrink / (1 - shrink)) / spread * (informative & (beta < 6))
+    low, high = evidence.lower[ranged, 0] - whole / 2, evidence.upper[ranged, 0] + whole / 2
+    starts = np.where(low > least, (low - mean) / spread, -np.inf)
+    stops = np.where(high < most, (high - mean) / spread, np.inf)
+    informative = ((starts > -FAR) | (stops < FAR)) & (least < most)
+    shift, shrink = truncated_normal(starts, stops)
+    shrink = shrink.clip(1e-12, 1 - 1e-6)
+    precision = np.sqrt(shrink / (1 - shrink)) / spread * informative
+    low, high = np.clip(low, least, most), np.clip(high, least, most)
+    # A small count far from its prior mean would otherwise be pinned to the nearer end.
+    precision = np.minimum(precision, np.where(whole, 12**0.5 / np.fmax(high - low, 1), np.inf))
     common = max(sd, 1 / (EXACT_WEIGHT * precision.max())) if precision.any() else sd
-    if capped.all():
+    if ranged.all():
         common = 1.0
 
-    weights[capped] = common * precision
+    weights[ranged] = common * precision
     lower, upper = values.copy(), values.copy()
-    values[capped] = (mean - spread / (beta + hazard))[:, None]
-    lower[capped] = np.minimum(least, caps)[:, None]
-    upper[capped] = caps[:, None]
-    matrix, column = ExplicitMatrix(_scaled(ExplicitMatrix(rows), weights)), weights[:, None]
+    values[ranged] = (mean + informative * spread * shift / shrink)[:, None]
+    lower[ranged], upper[ranged] = low[:, None], high[:, None]
+    matrix, column = ExplicitMatrix(_scaled(rows, weights)), weights[:, None]
     return GaussianSystem(matrix, column * values, common, limits=(column * lower, column * upper))
 
 
-def _extremes(rows: Any, secret_type: Secret) -> tuple[Array, Array]:
-    """The least and the most of each row over the secret's box, or within 10 SDs if it has none."""
-    mean, sd = secret_type.mean(1).max(), math.sqrt(secret_type.variance(1).max())
-    low, high = secret_type.box if secret_type.bounded else (mean - 10 * sd, mean + 10 * sd)
-    middle, reach = rows.sum(axis=1) * (low + high) / 2, abs(rows).sum(axis=1) * (high - low) / 2
-    return middle - reach, middle + reach
+def _under_prior(rows: Any, secret_type: Secret) -> tuple[Array, Array, Array, Array]:
+    """The mean and SD of each row of A y, and finite ends that it cannot pass."""
+    (means, covariance), records = secret_type.moments(), rows.shape[1] // secret_type.width
+    classes = [rows[:, c * records : (c + 1) * records] for c in range(len(means))]
+    variance = sum(
+        covariance[c, d] * (classes[c] * classes[d]).sum(axis=1)
+        for c, d in np.ndindex(covariance.shape)
+    )
+    low, high = secret_type.box
+    if not secret_type.bounded:  # No value lies further than √n SDs from the mean.
+        low, high = means[0] + np.array([-1, 1]) * math.sqrt(records * covariance[0, 0])
+    middle, reach = (low + high) / 2 * rows.sum(axis=1), (high - low) / 2 * abs(rows).sum(axis=1)
+    floor = 1e-4 * (rows**2).sum(axis=1) * (secret_type.box == (0, 1)) + 1e-200
+    mean = rows @ secret_type.mean(records)[:, 0]
+    return mean, np.sqrt(np.maximum(variance, floor)), middle - reach, middle + reach
+
+
+def truncated_normal(start: Array, stop: Array) -> tuple[Array, Array]:
+    """The mean of a standard normal between these ends, and 1 less its variance."""
+    from scipy.special import erfcx
+
+    # Mirrored so that the upper end is the nearer one, whose tail erfcx keeps exact.
+    sign = np.where(start > -stop, -1.0, 1.0)
+    near = np.clip(np.where(sign > 0, stop, -start), -1e3, 30)
+    far = np.clip(np.where(sign > 0, start, -stop), -2e3, near - 1e-4)
+    fall = np.exp((near**2 - far**2) / 2)
+    mass = (erfcx(-near / 2**0.5) - fall * erfcx(-far / 2**0.5)) * (np.pi / 2) ** 0.5
+    mean = (fall - 1) / mass
+    return sign * mean, mean**2 + (near - far * fall) / mass
 
 
 def _combined(systems: Sequence[GaussianSystem], secret_type: Secret) -> GaussianSystem:
@@ -136,16 +163,20 @@ def _combined(systems: Sequence[GaussianSystem], secret_type: Secret) -> Gaussia
     sds = typical * np.maximum(stated, min(stated.max(), 1) / EXACT_MU if stated.any() else 1)
     # Rounded, so that every scale of a sweep meets the same matrix.
     weights = tuple(float(f"{weight:.11g}") for weight in sds[0] / sds)
+    blocks = tuple(matrix.block for matrix in matrices if isinstance(matrix, RepeatedMatrix))
+    copies = secret_type.width if len(blocks) == len(matrices) else 1
+    stack = _weighted_stack(blocks if copies > 1 else matrices, weights)
 
-    def weighted(blocks: Sequence[Array]) -> Array:
-        return np.vstack([weight * block for weight, block in zip(weights, blocks, strict=True)])
+    def weighted(sides: Sequence[Array]) -> Array:
+        folded = [w * fold(side, copies) for w, side in zip(weights, sides, strict=True)]
+        return unfold(np.vstack(folded), copies)
 
     limits = None
     if any(system.limits for system in systems):
         lower, upper = zip(*(s.limits or (s.values, s.values) for s in systems), strict=True)
         limits = weighted(lower), weighted(upper)
     return GaussianSystem(
-        _weighted_stack(matrices, weights),
+        secret_type.spread(stack) if copies > 1 else stack,
         weighted([system.values for system in systems]),
         sds[0] if stated.any() else 0.0,
         systems[0].flip,
@@ -157,11 +188,11 @@ def _combined(systems: Sequence[GaussianSystem], secret_type: Secret) -> Gaussia
 def _unflipped(system: GaussianSystem, secret_type: Secret) -> GaussianSystem:
     """Flips as the white noise that they leave on orthonormal rows, once their bias is removed."""
     basis, values = system.matrix.row_space(system.values)
-    chances = secret_type.flipped_mean(np.array([0.0, 1.0]), system.flip)
-    contrast, noise = max(chances[1] - chances[0], 1e-9), chances * (1 - chances)
-    values = (values - chances[0] * basis.apply(np.ones((basis.shape[1], 1)))) / contrast
-    ones = 1 / secret_type.width
-    return GaussianSystem(basis, values, math.sqrt(noise @ [1 - ones, ones]) / contrast)
+    zero, one = secret_type.flipped_mean(np.array([0.0, 1.0]), system.flip)
+    contrast = max(one - zero, 1e-9)
+    values = (values - zero * basis.apply(np.ones((basis.shape[1], 1)))) / contrast
+    variance = zero * (1 - zero) + (one * (1 - one) - zero * (1 - zero)) / secret_type.width
+    return GaussianSystem(basis, values, math.sqrt(variance) / contrast)
 
 
 @lru_cache(maxsize=1)
@@ -169,7 +200,7 @@ def _weighted_stack(matrices: tuple[Matrix, ...], weights: tuple[float, ...]) ->
     return ExplicitMatrix(pile([w * m.explicit() for w, m in zip(weights, matrices, strict=True)]))
 
 
-def _scaled(matrix: Matrix, weights: Array) -> Any:
+def _scaled(rows: Any, weights: Array) -> Any:
     from scipy.sparse import diags_array
 
-    return diags_array(weights, format="csr") @ matrix.explicit()
+    return diags_array(weights, format="csr") @ rows

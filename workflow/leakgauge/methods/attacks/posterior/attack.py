@@ -1,34 +1,36 @@
 """The attack's stages in order, and what they cost."""
 
-from dataclasses import replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from leakgauge.core import (
     Array,
+    Continuous,
     Estimate,
     Evidence,
     Knowledge,
-    Matrix,
-    PublicColumns,
+    RepeatedMatrix,
     Size,
     Status,
-    prevalence_of,
 )
 from leakgauge.methods.attacks.base import Attack, factoring_cost
 from leakgauge.methods.attacks.gaussian import GaussianSystem, gaussian_system
-from leakgauge.methods.attacks.posterior.cells import CellEquations, Cells
-from leakgauge.methods.attacks.posterior.passing import Reading, pass_messages
-from leakgauge.methods.attacks.posterior.prior import Prior, logit
-from leakgauge.methods.attacks.posterior.search import answer, search
-from leakgauge.methods.attacks.posterior.spectrum import Spectrum, balanced_modes, plain_modes
-from leakgauge.methods.attacks.posterior.trend import fit_trend, smooth_features
+from leakgauge.methods.attacks.posterior.cells import LEAST_NOISE, Cells, is_sparse, without_repeats
+from leakgauge.methods.attacks.posterior.classes import pass_classes
+from leakgauge.methods.attacks.posterior.covariance import in_full, propagate
+from leakgauge.methods.attacks.posterior.entropy import maximum_entropy
+from leakgauge.methods.attacks.posterior.limits import proven_ends
+from leakgauge.methods.attacks.posterior.prior import unflipped
+from leakgauge.methods.attacks.posterior.search import pass_bits
+from leakgauge.methods.attacks.posterior.spectrum import LOW_RANK, plain_modes
 from leakgauge.methods.attacks.posterior.twins import Twins
-from leakgauge.methods.bounds.differencing import implied_groups
+from leakgauge.methods.attacks.posterior.values import best_guesses, gaussian_posterior
 
 EXPOSED = 0.99
 SURE = 0.999
+# A sparse matrix with more rows and records than this is factored only if it must be.
+CHEAP_RANK = 1500
 # Steps of one trial, restarts included, averaged over a whole curve.
 MEAN_STEPS = 25
 # As operations of a matrix product that take as long: a record's share of a step, and a trend.
@@ -37,24 +39,34 @@ TREND_WORK = 1e9
 
 
 class Posterior(Attack):
-    """P(yᵢ = 1) given the release, by expectation propagation with a prior learnt from it."""
+    """Each secret's distribution given the release, by expectation propagation."""
 
     kind: Literal["posterior"] = "posterior"
     gives_probabilities = True
-    secret_types = ("binary",)
 
     def estimate(self, evidence: Evidence, knowledge: Knowledge) -> Estimate:
-        system = gaussian_system(evidence, knowledge.secret_type)
-        matrix, prevalence = system.matrix, prevalence_of(knowledge.secret_type)
-        scores = np.full((matrix.shape[1], system.draws), prevalence)
+        secret_type, records = knowledge.secret_type, len(knowledge.public)
+        system = without_repeats(gaussian_system(evidence, secret_type))
         usable = np.isfinite(system.values.sum(axis=0))
-        if 0 < prevalence < 1 and usable.any() and matrix.column_norms().any():
-            limits = system.limits and (system.limits[0][:, usable], system.limits[1][:, usable])
-            finite = replace(system, values=system.values[:, usable], limits=limits)
-            scores[:, usable] = _infer(finite, knowledge.public, prevalence)
+        prior = np.tile(secret_type.mean(records), system.draws)
+        scores, confidence = prior.copy(), None
+        told = usable.any() and secret_type.variance(1).any() and system.matrix.column_norms().any()
+        lower, upper = proven_ends(evidence, secret_type)
+        if isinstance(secret_type, Continuous):
+            confidence = np.ones_like(prior)
+            variance = secret_type.sd**2 * confidence
+            if told:
+                found = gaussian_posterior(system.take(usable), knowledge)
+                scores[:, usable], variance[:, usable] = found
+            if secret_type.sd:
+                scores, confidence = best_guesses(scores, variance, lower, upper, secret_type)
+        elif told:
+            ends = lower[:, usable], upper[:, usable]
+            scores[:, usable] = _chances(system.take(usable), knowledge, *ends)
         usable &= np.isfinite(scores).all(axis=0)
-        scores[:, ~usable] = prevalence
-        return Estimate(scores.clip(0, 1), np.where(usable, Status.OK, Status.NOT_CONVERGED))
+        scores[:, ~usable] = prior[:, ~usable]
+        status = np.where(usable, Status.OK, Status.NOT_CONVERGED)
+        return Estimate(scores, status, confidence=confidence)
 
     def memory(self, size: Size, draws: int) -> float:
         # Two factorisations, of A and of its scaled copy, and the features with their kernel.
@@ -70,69 +82,96 @@ class Posterior(Attack):
         return once, 8.0 * size.entries + MEAN_STEPS * (products + RECORD_WORK * size.records)
 
 
-def _infer(system: GaussianSystem, public: PublicColumns, prevalence: float) -> Array:
-    matrix = system.matrix
-    spectrum, features = _spectrum(matrix), smooth_features(public)
-    trend = fit_trend(system, plain_modes(matrix), features, public, prevalence)
-    reading = Reading(spectrum, spectrum.modes.read(system.values), system.sd, system.flip)
-    belief, odds = np.empty((2, matrix.shape[1], system.draws))
+def _chances(system: GaussianSystem, knowledge: Knowledge, lower: Array, upper: Array) -> Array:
+    """The chance of each entry of a binary or categorical y, within its proven ends."""
+    matrix, secret_type = system.matrix, knowledge.secret_type
+    width, records = secret_type.width, len(knowledge.public)
+    block = matrix.block if isinstance(matrix, RepeatedMatrix) else matrix
+    prior = np.tile(secret_type.mean(records), system.draws)
+    belief = prior.copy()
 
-    if (flat := trend.share == 0).any():
-        even = np.full((len(belief), flat.sum()), logit(np.array(prevalence)), spectrum.dtype)
-        found = answer(reading.take(flat), Prior(even, system.flip))
-        belief[:, flat], odds[:, flat] = found.belief, found.odds
-    if (smooth := ~flat).any():
-        columns: Array = features.matrix.astype(spectrum.dtype)
-        found = search(reading.take(smooth), trend.take(smooth), columns, prevalence)
-        belief[:, smooth], odds[:, smooth] = found.belief, found.odds
+    def refine(draws: Array) -> Array:
+        ends = lower[:, draws], upper[:, draws]
+        return _by_record(system.take(draws), knowledge, prior[:, draws], *ends)
 
-    _consult_cells(system, belief, odds)
-    matrix.remember("posterior: twins", lambda: Twins(matrix)).share(belief, odds)
-    settle_forced(system, belief)
-    return belief
+    # Vector AMP needs one matrix for all classes, and a factorisation of it.
+    passed = np.full(system.draws, block.shape[1] == records)
+    dear = is_sparse(matrix) and min(block.shape) > CHEAP_RANK
+    if dear or not passed.any():
+        belief = refine(np.arange(system.draws))
+        passed &= (block.shape[0] > LOW_RANK * records) & ~_solved(belief, EXPOSED)
+    cautious = belief.copy()
+    if passed.any():
+        chosen = system.take(passed)
+        if width == 1:
+            belief[:, passed], prior[:, passed] = pass_bits(chosen, knowledge)
+        else:
+            flipped, rate = pass_classes(chosen, block, knowledge)
+            prior[:, passed] = prior[:, passed] if system.flip else rate
+            belief[:, passed] = unflipped(flipped, prior[:, passed], secret_type, system.flip)
+    if is_sparse(matrix) and passed.any():
+        draws = passed & _cells(system).revealing(system.values, system.sd)
+        if block.shape[0] >= records and len(plain_modes(block).svd.values) == records:
+            draws &= ~_solved(belief, SURE)
+        if draws.any():
+            second = cautious[:, draws] if dear else refine(draws)
+            full = in_full(matrix, width)
+            belief[:, draws] = second if full else _merged(belief[:, draws], second, width)
+    matrix.remember("posterior: twins", lambda: Twins(matrix, width)).share(belief, prior)
+    return _within(belief, lower, upper, width)
 
 
-def _consult_cells(system: GaussianSystem, belief: Array, odds: Array) -> None:
-    """Run again with per-record variances where counts can give records away, in place.
+def _by_record(
+    system: GaussianSystem, knowledge: Knowledge, prior: Array, lower: Array, upper: Array
+) -> Array:
+    """Beliefs with a variance for each record: in full where that pays, or else cautiously."""
+    secret_type, width = knowledge.secret_type, knowledge.secret_type.width
+    rows: Any
+    if is_sparse(system.matrix):
+        cells = _cells(system)
+        rows, values = cells.whitened(system.values, system.sd)
+        forced = cells.forced(system.values, system.sd)
+        lower, upper = np.maximum(lower, forced), np.minimum(upper, 1 + forced)
+    else:
+        modes = plain_modes(system.matrix)
+        noise = np.maximum(system.sd / modes.svd.values, LEAST_NOISE / 10)[:, None]
+        rows = modes.svd.to_records(np.eye(len(noise))).T / noise
+        values = modes.read(system.values) / noise
+    rate = _within(secret_type.flipped_mean(prior, system.flip), lower, upper, width)
+    solve = propagate if in_full(system.matrix, width) else maximum_entropy
+    return unflipped(solve(rows, values, rate, width), prior, secret_type, system.flip)
 
-    This run cannot grow sure by chance, which the first can in a table. So it has the last
-    word where it is sure or the surer one, and elsewhere the two are averaged, unless it confirms a
-    complete solution bit for bit.
+
+def _merged(first: Array, second: Array, width: int) -> Array:
+    """Vector AMP's beliefs, corrected by those of most entropy.
+
+    The first can grow sure by chance in a table. So the second has the last word where it is
+    sure or is the surer one. Elsewhere the two are averaged, unless it confirms a
+    complete solution entry for entry.
     """
-    matrix, sd, spectrum = system.matrix, system.sd, _spectrum(system.matrix)
-    cells = matrix.remember("posterior: cells", lambda: Cells(matrix))
-    draws = cells.revealing(system.values, sd)
-    solved = np.abs(belief - 0.5).min(axis=0) > SURE - 0.5
-    if len(spectrum.modes.svd.values) == len(belief):
-        draws &= ~solved
-    if draws.any():
-        prior = Prior(odds[:, draws], system.flip)
-        equations = CellEquations(cells, spectrum, system.values[:, draws], sd, prior.rate())
-        first, second = belief[:, draws], pass_messages(equations, prior).belief
-        surer = np.abs(second - 0.5) > np.minimum(np.abs(first - 0.5), EXPOSED - 0.5)
-        confirmed = solved[draws] & ((first > 0.5) == (second > 0.5)).all(axis=0)
-        merged = np.where(surer, second, (first + second) / 2)
-        belief[:, draws] = np.where(confirmed, first, merged)
+
+    def sureness(belief: Array) -> Array:
+        largest = belief.reshape(width, -1, belief.shape[1]).max(axis=0)
+        return np.maximum(largest, 1 - largest) if width == 1 else np.tile(largest, (width, 1))
+
+    surer = sureness(second) > np.minimum(sureness(first), EXPOSED)
+    confirmed = _solved(first, SURE) & ((first > 0.5) == (second > 0.5)).all(axis=0)
+    return np.where(confirmed, first, np.where(surer, second, (first + second) / 2))
 
 
-def _spectrum(matrix: Matrix) -> Spectrum:
-    return matrix.remember("posterior: spectrum", lambda: Spectrum(balanced_modes(matrix)))
+def _within(belief: Array, lower: Array, upper: Array, width: int) -> Array:
+    """The beliefs, given that each entry of y lies between these ends."""
+    if width == 1:
+        return belief.clip(lower, upper)
+    classes, least, most = (side.reshape(width, -1) for side in (belief, lower, upper))
+    classes = (classes.clip(0) + 1e-30) * np.where(least.any(axis=0), least, most) + 1e-300
+    return (classes / classes.sum(axis=0)).reshape(belief.shape)
 
 
-# Past this many entries the linear program takes longer than all the rest.
-MOST_ENTRIES = 150_000
+def _solved(belief: Array, confidence: float) -> Array:
+    """Whether each draw is this sure of every entry."""
+    return np.abs(belief - 0.5).min(axis=0) > confidence - 0.5
 
 
-def settle_forced(system: GaussianSystem, belief: Array) -> None:
-    """Be sure of each bit that has one value in every solution within [0, 1]ⁿ, in place."""
-    rows = system.matrix.explicit()
-    if not system.exact or isinstance(rows, np.ndarray) or rows.nnz > MOST_ENTRIES:
-        return
-    ends = np.vstack(system.limits or (system.values, system.values))
-    distinct, which = np.unique(ends, axis=1, return_inverse=True)
-    for number, column in enumerate(distinct.T):
-        draws = np.flatnonzero(which == number)
-        if np.abs(belief[:, draws[0]] - 0.5).min() < 0.49:
-            groups, counts = implied_groups(rows, *np.split(column, 2))
-            group, record = groups.nonzero()
-            belief[np.ix_(record, draws)] = (counts[group] > 0)[:, None]
+def _cells(system: GaussianSystem) -> Cells:
+    return system.matrix.remember("posterior: cells", lambda: Cells(system.matrix))

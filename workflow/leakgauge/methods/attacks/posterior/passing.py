@@ -10,15 +10,14 @@ from leakgauge.methods.attacks.posterior.prior import PerDraw, Prior
 from leakgauge.methods.attacks.posterior.spectrum import Spectrum
 
 STEPS = 48
+# A draw has settled once no belief moves by this much in a step.
+SETTLED = 0.02
 # A draw that never settles answers with the mean of its beliefs after this step.
 AVERAGE_AFTER = 24
 
 
 class Equations(PerDraw, ABC):
-    """The linear half of expectation propagation. It treats the bits as Gaussian."""
-
-    tolerance: float
-    """A draw has settled once no belief moves by this much in a step."""
+    """The linear half of expectation propagation. It treats the secrets as Gaussian."""
 
     @abstractmethod
     def evidence(self) -> Array:
@@ -57,12 +56,13 @@ def pass_messages(equations: Equations, prior: Prior) -> Run:
             run.opening[:] = belief
         late = step - AVERAGE_AFTER
         average = average + (belief - average) / late if late > 1 else belief
-        settled = np.abs(belief - previous).max(axis=0) < equations.tolerance
+        settled = np.abs(belief - previous).max(axis=0) < SETTLED
         done = settled | (step == STEPS)
         if done.any():
             ended = running[done]
             run.belief[:, ended] = np.where(settled[done], belief[:, done], average[:, done])
-            run.flipped[:, ended], run.odds[:, ended] = flipped[:, done], prior.odds[:, done]
+            run.flipped[:, ended] = flipped[:, done] if prior.flip else run.belief[:, ended]
+            run.odds[:, ended] = prior.odds[:, done]
             run.penalty[ended], run.steps[ended] = prior.penalty()[done], step
             left = np.flatnonzero(~done)
             if len(left) == 0:
@@ -99,49 +99,52 @@ class Reading:
     def take(self, draws: Array) -> "Reading":
         return replace(self, target=self.target[:, draws])
 
-    def judge(self, belief: Array) -> tuple[Array, Array]:
+    def judge(self, belief: Array, variance: Array) -> tuple[Array, Array]:
         """−log P(b) if y were Gaussian around the beliefs, and whether b is that close to them."""
         spectrum, belief = self.spectrum, belief.astype(self.spectrum.dtype)
         residual = self.target - spectrum.from_records(spectrum.scales * belief)
-        spread = (spectrum.scales**2 * (belief * (1 - belief) + 1e-6)).mean(axis=0)
+        spread = (spectrum.scales**2 * (variance + 1e-6)).mean(axis=0)
         variance = spread + spectrum.noise(self.sd).astype(float)
         chi_squared, count = (residual**2 / variance).sum(axis=0), len(residual)
         fits = chi_squared < count + MISFIT_SDS * np.sqrt(2 * count)
         return (chi_squared + np.log(variance).sum(axis=0)) / 2, fits
 
 
-class SpectralEquations(Equations):
+class Vamp(PerDraw):
     """VAMP on x = scales · y, with a precision of its own for each record on the way out.
 
-    The bits are summed up as x ~ N(site, spread · I). Given the release, x then has the mean
+    The records are summed up as x ~ N(site, spread · I). Given the release, x then has the mean
     site + spread · pull, where pull = V (Uᵀb / s − Vᵀ site) / (spread + (σ / s)²).
     """
 
     per_draw = ("_target", "_widest", "_site", "_spread", "_pull", "_mean", "_precision", "_slack")
-    tolerance = 0.02
 
-    def __init__(self, reading: Reading, rate: Array) -> None:
+    def __init__(self, reading: Reading, mean: Array, variance: Array) -> None:
+        """Start from each record's prior mean and variance, n × T."""
         spectrum, sd = reading.spectrum, reading.sd
         self._spectrum, self._scales, self._sd = spectrum, spectrum.scales, sd
         self._noise = spectrum.noise(sd)
         self._target: Array = reading.target.astype(spectrum.dtype, order="C")
-        overall = rate.mean(axis=0)
-        self._widest = 2 * (self._scales**2).mean() * overall * (1 - overall) + 1e-9
-        self._site = self._scales * rate
-        self._spread = self._variance(rate)
+        self._widest = 2 * (self._scales**2).mean() * (variance.mean(axis=0) + mean.var(axis=0))
+        self._widest += 1e-9
+        self._site = self._scales * mean
+        self._spread = self._variance(variance)
 
-    def evidence(self) -> Array:
+    def cavity(self) -> tuple[Array, Array]:
+        """The h and τ for which each record's likelihood is exp(h y − τ y² / 2)."""
         residual = self._target - self._spectrum.from_records(self._site)
         self._widen(residual)
         self._pull = self._spectrum.to_records(residual / (self._spread + self._noise))
         self._mean = self._site + self._spread * self._pull
         self._precision, self._slack = self._spectrum.precision(self._sd, self._spread)
-        return self._scales * (self._pull + self._precision * (self._mean - self._scales / 2))
+        field = self._scales * (self._pull + self._precision * self._mean)
+        return field, self._scales**2 * self._precision
 
-    def absorb(self, belief: Array) -> None:
+    def match(self, belief: Array, variance: Array) -> None:
+        """Move the sites so that they give each record this mean, and on average this variance."""
         mean = self._scales * belief
         known = (1 / self._slack - 1) / self._spread
-        spread = 1 / np.maximum(1 / self._variance(belief) - known, 1 / self._widest)
+        spread = 1 / np.maximum(1 / self._variance(variance) - known, 1 / self._widest)
         spread = np.minimum(spread, LARGEST_GROWTH * self._spread)
         longest = np.minimum(LARGEST_STEP / self._slack, LARGEST_GAIN) / self._spread
         step = np.minimum(self._precision, longest)
@@ -149,8 +152,8 @@ class SpectralEquations(Equations):
         self._site += DAMPING * (mean - spread * pull - self._site)
         self._spread += DAMPING * (spread - self._spread)
 
-    def _variance(self, belief: Array) -> Array:
-        return (self._scales**2 * belief * (1 - belief)).mean(axis=0) + 1e-7 * self._widest
+    def _variance(self, variance: Array) -> Array:
+        return (self._scales**2 * variance).mean(axis=0) + 1e-7 * self._widest
 
     def _widen(self, residual: Array) -> None:
         """Raise the spread to what the residual shows, less one standard error.
@@ -161,3 +164,17 @@ class SpectralEquations(Equations):
         total = weights.sum(axis=0) + 1e-30
         measured = (weights * (residual**2 - self._noise)).sum(axis=0) / total
         self._spread = np.clip(measured - np.sqrt(2 / total), self._spread, self._widest)
+
+
+class BitEquations(Vamp, Equations):
+    """For a binary secret."""
+
+    def __init__(self, reading: Reading, rate: Array) -> None:
+        super().__init__(reading, rate, rate * (1 - rate))
+
+    def evidence(self) -> Array:
+        field, precision = self.cavity()
+        return field - precision / 2
+
+    def absorb(self, belief: Array) -> None:
+        self.match(belief, belief * (1 - belief))

@@ -6,8 +6,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from leakgauge.core import Array
-from leakgauge.methods.attacks.posterior.trend import Trend
+from leakgauge.core import Array, Secret
+from leakgauge.methods.attacks.posterior.trend import Features, Trend
 
 
 class PerDraw:
@@ -41,13 +41,39 @@ def logit(chance: Array) -> Array:
     return np.log(chance / (1 - chance))
 
 
+def chances_of(odds: Array, width: int) -> Array:
+    """The chance of each entry of y, from a bit's log odds or from each class's log weight."""
+    if width == 1:
+        return sigmoid(odds)
+    classes = odds.reshape(width, -1)
+    weights = np.exp(np.maximum(classes - classes.max(axis=0), -60))
+    return (weights / weights.sum(axis=0)).reshape(odds.shape)
+
+
+def odds_of(chances: Array, width: int) -> Array:
+    """Undo `chances_of`, with finite results."""
+    chances = np.clip(chances, 0, 1, dtype=float)
+    return np.log(chances + 1e-300) - (np.log(1 - chances + 1e-300) if width == 1 else 0)
+
+
+def unflipped(flipped: Array, prior: Array, secret_type: Secret, flip: float) -> Array:
+    """The belief in y by Bayes' rule, from its prior chances and the belief in its flipped copy."""
+    if flip == 0:
+        return flipped
+    zero, one = secret_type.flipped_mean(np.array([0.0, 1.0]), flip)
+    rate, width = secret_type.flipped_mean(prior, flip), secret_type.width
+    ratios = (flipped / rate).reshape(width, -1)
+    total = ratios.sum(axis=0) + (width == 1 and ((1 - flipped) / (1 - rate)).ravel())
+    return prior * (zero * total + (one - zero) * ratios).reshape(prior.shape)
+
+
 class Prior(PerDraw):
     """Independent bits with fixed log odds, n × T, which the equations see through random flips."""
 
     per_draw: ClassVar[tuple[str, ...]] = ("odds",)
 
     def __init__(self, odds: Array, flip: float) -> None:
-        self.odds, self._flip = odds, float(flip)
+        self.odds, self.flip = odds, float(flip)
 
     def rate(self) -> Array:
         """The chance that each bit was 1 when the release was computed."""
@@ -55,7 +81,7 @@ class Prior(PerDraw):
 
     def believe(self, evidence: Array) -> tuple[Array, Array]:
         """The beliefs in the secret and in its flipped copy, given log-likelihood ratios."""
-        if self._flip == 0:
+        if self.flip == 0:
             belief = self._weigh(evidence)
             return belief, belief
         unflipped = logit(self._flipped(sigmoid(evidence.astype(float))))
@@ -70,7 +96,7 @@ class Prior(PerDraw):
         return sigmoid(self.odds + evidence)
 
     def _flipped(self, chance: Array) -> Array:
-        return self._flip + (1 - 2 * self._flip) * chance
+        return self.flip + (1 - 2 * self.flip) * chance
 
 
 class SmoothPrior(Prior):
@@ -85,9 +111,15 @@ class SmoothPrior(Prior):
         *("_unknown", "_softening", "_score"),
     )
 
-    def __init__(self, trend: Trend, features: Array, prevalence: float, flip: float) -> None:
-        self._features, self._prevalence, self._flip = features, prevalence, float(flip)
-        self._lengths = (features**2).sum(axis=0)[:, None]
+    def __init__(
+        self, trend: Trend, smooth: Features, prevalence: float, flip: float, entry: int = 0
+    ) -> None:
+        features = self._features = smooth.matrix
+        self._prevalence, self.flip = prevalence, float(flip)
+        self._examples = smooth.examples.astype(features.dtype)
+        self._answers = smooth.answers[entry, :, None].astype(features.dtype)
+        self._planted = np.flatnonzero(~features.any(axis=1))
+        self._lengths = ((features**2).sum(axis=0) + (self._examples**2).sum(axis=0))[:, None]
         least = LEAST_CHANCE * min(1, 4 * prevalence), LEAST_CHANCE * min(1, 4 - 4 * prevalence)
         self._limits = logit(np.array([least[0], 1 - least[1]])).tolist()
 
@@ -111,26 +143,33 @@ class SmoothPrior(Prior):
         return (self._weights**2 / self._widths).sum(axis=0) / 2
 
     def _weigh(self, evidence: Array) -> Array:
+        self.refit(evidence)
+        return self._hold_count(evidence)
+
+    def refit(self, evidence: Array) -> None:
         """One step of expectation maximisation on w, with momentum."""
         chance = sigmoid(self.odds)
         score = (self._hold_count(evidence) - chance) * self._softening
         curvature = (chance * (1 - chance) * self._softening**2).mean(axis=0) * self._lengths
         gradient = self._features.T @ score - self._weights / self._widths
+        guesses = sigmoid(self._examples @ self._weights + self._offset)
+        gradient += self._examples.T @ (self._answers - guesses)
         self._velocity = MOMENTUM * self._velocity + gradient / (1 / self._widths + curvature)
         self._weights += self._velocity
         self._score = (self._score + score) / 2
         self._predict()
-        return self._hold_count(evidence)
 
     def _predict(self) -> None:
         """Leave each record's own pull on w out of its odds, and keep the mean chance at p."""
         others = self._features @ self._weights - self._unknown * self._score
         odds = (others + self._offset) * self._softening
+        odds[self._planted] = even = math.log(self._prevalence / (1 - self._prevalence))
         chance = sigmoid(odds)
         slope = (chance * (1 - chance) * self._softening).mean(axis=0) + 1e-6
         shift = np.clip((self._prevalence - chance.mean(axis=0)) / slope, -2, 2)
         self._offset += shift
         self.odds = np.clip(odds + shift * self._softening, *self._limits)
+        self.odds[self._planted] = even
 
     def _hold_count(self, evidence: Array) -> Array:
         """Tilt all beliefs alike, as little as keeps their mean near the prevalence.

@@ -4,10 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from leakgauge.core import Array
-from leakgauge.methods.attacks.posterior.passing import Reading, SpectralEquations, pass_messages
-from leakgauge.methods.attacks.posterior.prior import Prior, SmoothPrior
-from leakgauge.methods.attacks.posterior.trend import Trend
+from leakgauge.core import Array, Knowledge, prevalence_of
+from leakgauge.methods.attacks.gaussian import GaussianSystem
+from leakgauge.methods.attacks.posterior.passing import BitEquations, Reading, pass_messages
+from leakgauge.methods.attacks.posterior.prior import Prior, SmoothPrior, logit, sigmoid
+from leakgauge.methods.attacks.posterior.spectrum import spectrum_of
+from leakgauge.methods.attacks.posterior.trend import Features, Trend, fit_trend, smooth_features
 
 # The opening belief's weight in an answer that does not fit the release.
 CAUTION = 0.2
@@ -37,19 +39,36 @@ class Answer:
     easy: Array
 
 
+def pass_bits(system: GaussianSystem, knowledge: Knowledge) -> tuple[Array, Array]:
+    """The beliefs in a binary secret and the learnt prior chances, each n × T."""
+    spectrum, features = spectrum_of(system.matrix), smooth_features(knowledge)
+    trend, prevalence = fit_trend(system, features, knowledge), prevalence_of(knowledge.secret_type)
+    reading = Reading(spectrum, spectrum.modes.read(system.values), system.sd, system.flip)
+    belief, odds = np.empty((2, len(knowledge.public), system.draws))
+    if (flat := trend.share == 0).any():
+        even = np.full((len(belief), flat.sum()), logit(np.array(prevalence)), spectrum.dtype)
+        found = answer(reading.take(flat), Prior(even, system.flip))
+        belief[:, flat], odds[:, flat] = found.belief, found.odds
+    if (smooth := ~flat).any():
+        features = replace(features, matrix=features.matrix.astype(spectrum.dtype))
+        found = search(reading.take(smooth), trend.take(smooth), features, prevalence)
+        belief[:, smooth], odds[:, smooth] = found.belief, found.odds
+    return belief, sigmoid(odds)
+
+
 def answer(reading: Reading, prior: Prior) -> Answer:
     """One run. Where it fails to explain the release, only its opening may be sure."""
     from scipy.special import entr
 
-    run = pass_messages(SpectralEquations(reading, prior.rate()), prior)
-    misfit, fits = reading.judge(run.flipped if reading.flip else run.belief)
+    run = pass_messages(BitEquations(reading, prior.rate()), prior)
+    misfit, fits = reading.judge(run.flipped, run.flipped * (1 - run.flipped))
     entropy = entr(run.belief) + entr(1 - run.belief)
     surprise = (np.logaddexp(0, run.odds) - run.belief * run.odds - entropy).sum(axis=0)
     belief = run.belief + CAUTION * ~fits * (run.opening - run.belief)
     return Answer(belief, run.odds, misfit + surprise + run.penalty, fits, run.steps <= EASY_STEPS)
 
 
-def search(reading: Reading, trend: Trend, features: Array, prevalence: float) -> Answer:
+def search(reading: Reading, trend: Trend, features: Features, prevalence: float) -> Answer:
     """Restart from other plausible trends until the best answer fits and has been found twice.
 
     Where a release hardly sees the trend, one run can be sure of a whole region and wrong.
@@ -61,12 +80,12 @@ def search(reading: Reading, trend: Trend, features: Array, prevalence: float) -
         return answer(reading.take(draws), prior)
 
     pool = _Pool(attempt(np.arange(len(trend.share)), trend))
-    hard = ~pool.best.easy & (trend.unknown(features) > KNOWN_TREND)
+    hard = ~pool.best.easy & (trend.unknown(features.matrix) > KNOWN_TREND)
     weak = trend.share < WEAK_TREND
     draws = np.flatnonzero(hard & ~(weak & pool.best.fits))
     if len(draws):  # A trend that is barely seen may have the wrong sign altogether.
         pool.add(draws, attempt(draws, replace(trend, weights=-trend.weights)))
-    for nudge in np.random.default_rng(0).standard_normal((RESTART_PAIRS, features.shape[1])):
+    for nudge in np.random.default_rng(0).standard_normal((RESTART_PAIRS, len(trend.weights))):
         if len(draws):
             pool.add(draws, attempt(draws, trend.nudged(nudge)))
             pool.add(draws, attempt(draws, trend.nudged(-nudge)))

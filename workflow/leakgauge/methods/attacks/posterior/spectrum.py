@@ -84,10 +84,10 @@ SINGLE_PRECISION_RECORDS = 500
 class Spectrum:
     """Products with V, and each record's share of each band of singular values."""
 
-    def __init__(self, modes: Modes) -> None:
+    def __init__(self, modes: Modes, precise: bool = False) -> None:
         svd, records = modes.svd, len(modes.scales)
         single = records >= SINGLE_PRECISION_RECORDS and modes.scales.min() > SINGLE_PRECISION_SCALE
-        self.dtype: type = np.float32 if single else np.float64
+        self.dtype: type = np.float32 if single and not precise else np.float64
         self.modes = modes
         self.scales: Array = modes.scales.astype(self.dtype)
 
@@ -146,3 +146,8 @@ def _interpolation(values: Array) -> tuple[Array, Array]:
     knots = np.union1d(np.floor(position), np.ceil(position))
     hats = np.maximum(1 - np.abs(position[:, None] - knots), 0)
     return values.min() * 10 ** (knots / KNOTS_PER_DECADE), hats
+
+
+def spectrum_of(matrix: Matrix) -> Spectrum:
+    """The spectrum for message passing, built once for each matrix."""
+    return matrix.remember("posterior: spectrum", lambda: Spectrum(balanced_modes(matrix)))

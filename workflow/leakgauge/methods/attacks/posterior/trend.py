@@ -5,9 +5,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from leakgauge.core import Array, PublicColumns
+from leakgauge.core import Array, Knowledge
 from leakgauge.methods.attacks.gaussian import GaussianSystem
-from leakgauge.methods.attacks.posterior.spectrum import LOW_RANK, Modes
+from leakgauge.methods.attacks.posterior.spectrum import LOW_RANK, plain_modes
 from leakgauge.methods.kernels import Gaussian
 
 MOST_LINEAR = 64
@@ -26,7 +26,12 @@ class Features:
     """
 
     matrix: Array
+    """It is zero for a planted record, whose secret follows nothing."""
     linear: int
+    examples: Array
+    """The same features for the e records whose secrets the attacker has."""
+    answers: Array
+    """width × e: those secrets, as entries of y."""
 
     def profile(self, curved_share: float) -> Array:
         """The k prior variances of weights w for which Φw has variance 1."""
@@ -35,21 +40,33 @@ class Features:
         )
 
 
-def smooth_features(public: PublicColumns) -> Features:
+def smooth_features(knowledge: Knowledge) -> Features:
     """The principal components of X, and of what a Gaussian kernel adds to them."""
-    return _features_of(public.matrix.astype(float).tobytes(), public.matrix.shape)
+    points, examples, secret_type = (
+        knowledge.public.matrix,
+        knowledge.examples,
+        knowledge.secret_type,
+    )
+    records, answers = len(points), np.zeros(0)
+    if examples is not None:
+        points = np.vstack([points, examples.public.matrix])
+        answers = secret_type.encode(examples.secret)
+    matrix, linear = _features_of(points.astype(float).tobytes(), points.shape)
+    own = matrix[:records]
+    own = own if knowledge.planted is None else own * ~knowledge.planted[:, None]
+    return Features(own, linear, matrix[records:], answers.reshape(secret_type.width, -1))
 
 
 # Keyed by content and not kept with the system's matrix, which some releases renew in each draw.
 @lru_cache(maxsize=1)
-def _features_of(content: bytes, shape: tuple[int, int]) -> Features:
+def _features_of(content: bytes, shape: tuple[int, int]) -> tuple[Array, int]:
     points = _standardise(np.frombuffer(content).reshape(shape))
     linear = _principal_components(points, MOST_LINEAR)
     if linear.shape[1] == 0:
-        return Features(linear, 0)
+        return linear, 0
     bumps = np.hstack([_kernel_features(points), _waves(points)])
     bumps -= linear @ (linear.T @ bumps / (linear**2).sum(axis=0)[:, None])
-    return Features(np.hstack([linear, _principal_components(bumps, MOST_CURVED)]), linear.shape[1])
+    return np.hstack([linear, _principal_components(bumps, MOST_CURVED)]), linear.shape[1]
 
 
 def _standardise(public: Array) -> Array:
@@ -103,7 +120,7 @@ DOUBT_OF_FEW = -1.0
 
 @dataclass(frozen=True)
 class Trend:
-    """E[y] = p + √(ρ p(1 − p)) Φw, where each draw has its own ρ and w."""
+    """E[y] = p + √(ρ v) Φw for the prior mean p and variance v. Each draw has its own ρ and w."""
 
     share: Array
     """ρ, T shares of the secret's variance. It is 0 where the release shows no trend."""
@@ -128,38 +145,43 @@ class Trend:
 
 
 def fit_trend(
-    system: GaussianSystem,
-    modes: Modes,
-    features: Features,
-    public: PublicColumns,
-    prevalence: float,
+    system: GaussianSystem, features: Features, knowledge: Knowledge, entry: int = 0
 ) -> Trend:
-    """Weigh each y ~ N(p, p(1 − p)(ρ Φ diag(profile) Φᵀ + (1 − ρ) I)) by its marginal likelihood.
+    """Weigh each y ~ N(p, v(ρ Φ diag(profile) Φᵀ + (1 − ρ) I)) by its marginal likelihood.
 
-    The likeliest one alone would jump from draw to draw where the release says little.
+    The likeliest one alone would jump from draw to draw where the release says little. For a
+    categorical secret, `system` is over the n records and holds the values of the class `entry`.
     """
     from scipy.linalg.lapack import dtrtri
 
-    count = features.matrix.shape[1]
+    secret_type, count = knowledge.secret_type, features.matrix.shape[1]
+    if not features.matrix.any():
+        return Trend(np.zeros(system.draws), *np.zeros((3, count, system.draws)))
+    mean, variance = secret_type.mean(1)[entry, 0], secret_type.variance(1)[entry, 0]
+    zero, one, rate = secret_type.flipped_mean(np.array([0, 1, mean]), system.flip)
+    modes = plain_modes(system.matrix)
     few = len(modes.svd.values) < LOW_RANK * len(features.matrix)
-    contrast = 1 - 2 * system.flip
-    rate = system.flip + contrast * prevalence
-    seen = modes.svd.from_records(features.matrix)
+    # Each example is one more mode, which has no noise.
+    seen = np.vstack([(one - zero) * modes.svd.from_records(features.matrix), features.examples])
     centred = modes.read(system.values) - rate * modes.svd.from_records(modes.scales)
-    total = (modes.noise_sd(system.sd) / modes.svd.values) ** 2 + rate * (1 - rate)
+    answers = features.answers[entry, :, None] - mean
+    centred = np.vstack([centred, np.tile(answers, system.draws)])
+    noise = (modes.noise_sd(system.sd) / modes.svd.values) ** 2
+    total = noise + (rate * (1 - rate) if system.flip else variance)
+    total = np.append(total, np.full(len(answers), variance))
+    explicable = variance * np.append(np.full(len(noise), (one - zero) ** 2), np.ones(len(answers)))
     squares = centred**2
 
     def deviance(variance: Array) -> Array:
         return (1 / variance) @ squares + np.log(variance).sum()
 
-    without = deviance(total) - 2 * (DOUBT_OF_FEW if few and public.columns else DOUBT)
+    without = deviance(total) - 2 * (DOUBT_OF_FEW if few and knowledge.public.columns else DOUBT)
     costs, trends = [], []
-    for share in SHARES if count else ():
-        smooth = contrast**2 * share * prevalence * (1 - prevalence)
-        weighted = seen.T / (total - smooth)
-        information = smooth * (weighted @ seen)
-        pull = contrast * np.sqrt(share * prevalence * (1 - prevalence)) * (weighted @ centred)
-        white = deviance(total - smooth)
+    for share in SHARES:
+        weighted = seen.T / (total - share * explicable)
+        information = share * variance * (weighted @ seen)
+        pull = np.sqrt(share * variance) * (weighted @ centred)
+        white = deviance(total - share * explicable)
         for curved_share, doubt in CURVED_SHARES.items():
             profile = features.profile(curved_share)
             factor = np.linalg.cholesky(information + np.diag(1 / profile))
@@ -169,8 +191,6 @@ def fit_trend(
             costs.append(white - (whitened**2).sum(axis=0) + complexity)
             variances = (root**2).sum(axis=0)[:, None]
             trends.append(Trend(np.array(share), profile[:, None], root.T @ whitened, variances))
-    if not trends:
-        return Trend(np.zeros(system.draws), *np.zeros((3, count, system.draws)))
     least = np.min(costs, axis=0)
     trend = _average(trends, np.exp((least - costs) / 2))
     return replace(trend, share=np.where(least < without, trend.share, 0))
