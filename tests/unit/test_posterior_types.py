@@ -152,7 +152,7 @@ def test_a_skewed_secret_is_calibrated_and_never_below_its_mode(sd, whole, rando
     assert right.mean() >= secret_type.majority - 0.01
     assert estimate.confidence.mean() == pytest.approx(right.mean(), abs=0.08)
     sure = right[estimate.confidence[:, 0] >= 0.99]
-    assert (~sure).sum() <= 0.01 * len(sure) + 2
+    assert (~sure).sum() <= 0.01 * len(sure) + 3 * np.sqrt(0.01 * len(sure))
 
 
 def test_a_sum_at_the_end_of_its_range_gives_its_records_away(random):

@@ -22,7 +22,7 @@ from leakgauge.methods.attacks.posterior.covariance import in_full, propagate
 from leakgauge.methods.attacks.posterior.entropy import maximum_entropy
 from leakgauge.methods.attacks.posterior.limits import proven_ends
 from leakgauge.methods.attacks.posterior.prior import unflipped
-from leakgauge.methods.attacks.posterior.search import pass_bits
+from leakgauge.methods.attacks.posterior.search import CAUTION, pass_bits
 from leakgauge.methods.attacks.posterior.spectrum import LOW_RANK, plain_modes
 from leakgauge.methods.attacks.posterior.twins import Twins
 from leakgauge.methods.attacks.posterior.values import best_guesses, gaussian_posterior
@@ -46,7 +46,7 @@ class Posterior(Attack):
 
     def estimate(self, evidence: Evidence, knowledge: Knowledge) -> Estimate:
         secret_type, records = knowledge.secret_type, len(knowledge.public)
-        system = without_repeats(gaussian_system(evidence, secret_type))
+        system = without_repeats(gaussian_system(evidence, secret_type, jointly=True))
         usable = np.isfinite(system.values.sum(axis=0))
         prior = np.tile(secret_type.mean(records), system.draws)
         scores, confidence = prior.copy(), None
@@ -138,8 +138,12 @@ def _by_record(
         rows = modes.svd.to_records(np.eye(len(noise))).T / noise
         values = modes.read(system.values) / noise
     rate = _within(secret_type.flipped_mean(prior, system.flip), lower, upper, width)
-    solve = propagate if in_full(system.matrix, width) else maximum_entropy
-    return unflipped(solve(rows, values, rate, width), prior, secret_type, system.flip)
+    belief = maximum_entropy(rows, values, rate, width)
+    if in_full(system.matrix, width):
+        bold = propagate(rows, values, rate, width)
+        nearly_exact = system.sd < 1 and is_sparse(system.matrix)
+        belief = bold + CAUTION * nearly_exact * ~_solved(bold, EXPOSED) * (belief - bold)
+    return unflipped(belief, prior, secret_type, system.flip)
 
 
 def _merged(first: Array, second: Array, width: int) -> Array:

@@ -12,7 +12,7 @@ from leakgauge.methods.attacks.posterior.cells import is_sparse
 
 # Past these many entries, propagation and the linear program take longer than all the rest.
 PROPAGATED_ENTRIES = 2_000_000
-PROGRAM_ENTRIES = 60_000
+PROGRAM_ENTRIES = 20_000
 
 
 def proven_ends(evidence: Evidence, secret_type: Secret) -> tuple[Array, Array]:
