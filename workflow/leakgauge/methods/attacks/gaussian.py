@@ -57,17 +57,18 @@ class GaussianSystem:
 
 
 def gaussian_system(
-    evidence: Evidence, secret_type: Secret, jointly: bool = False
+    evidence: Evidence, secret_type: Secret, cautious: bool = False
 ) -> GaussianSystem:
     """Weigh each row by its noise, and turn each inequality into an equation that says as much.
 
-    `jointly` takes the two ends of a range together, which gives its variance rightly.
+    A count whose range is far from its prior mean is thus pinned to the nearer end. If `cautious`,
+    it keeps at least the variance of a uniform distribution on that range.
     """
-    systems = [_one_release(part, secret_type, jointly) for part in evidence.parts()]
+    systems = [_one_release(part, secret_type, cautious) for part in evidence.parts()]
     return systems[0] if len(systems) == 1 else _combined(systems, secret_type)
 
 
-def _one_release(evidence: Evidence, secret_type: Secret, jointly: bool) -> GaussianSystem:
+def _one_release(evidence: Evidence, secret_type: Secret, cautious: bool) -> GaussianSystem:
     matrix, values, flip = evidence.matrix, evidence.values, float(evidence.flip.max(initial=0))
     valued: Array = np.count_nonzero(~np.isnan(values), axis=1) > 0
     sds, block = evidence.sd[valued], matrix
@@ -83,7 +84,7 @@ def _one_release(evidence: Evidence, secret_type: Secret, jointly: bool) -> Gaus
         weights[valued] = sd / np.where(sds > 0, sds, least / EXACT_WEIGHT)
     exact = sd == 0 and flip == 0
     if not valued.all():
-        system = _with_inequalities(evidence, weights, sd, ~valued, secret_type, jointly)
+        system = _with_inequalities(evidence, weights, sd, ~valued, secret_type, cautious)
         return replace(system, flip=flip, exact=exact)
     if (weights != 1).any():
         scaled = ExplicitMatrix(_scaled(block.explicit(), weights[: block.shape[0]]))
@@ -93,7 +94,12 @@ def _one_release(evidence: Evidence, secret_type: Secret, jointly: bool) -> Gaus
 
 
 def _with_inequalities(
-    evidence: Evidence, weights: Array, sd: float, ranged: Array, secret_type: Secret, jointly: bool
+    evidence: Evidence,
+    weights: Array,
+    sd: float,
+    ranged: Array,
+    secret_type: Secret,
+    cautious: bool,
 ) -> GaussianSystem:
     """Stand in for the `ranged` rows, which have ends and no value.
 
@@ -108,13 +114,11 @@ def _with_inequalities(
     starts = np.where(low > least, (low - mean) / spread, -np.inf)
     stops = np.where(high < most, (high - mean) / spread, np.inf)
     low, high = np.clip(low, least, most), np.clip(high, least, most)
-    endless, information, pull = np.full(len(mean), np.inf), 0 * mean, 0 * mean
-    for start, stop in [(starts, stops)] if jointly else [(starts, endless), (-endless, stops)]:
-        shift, shrink = truncated_normal(start, stop)
-        gain = (((start > -FAR) | (stop < FAR)) & (least < most)) / np.fmax(1 - shrink, 1e-6)
-        information, pull = information + gain * shrink, pull + gain * shift
-    precision = np.sqrt(information) / spread
-    if jointly:  # A small count far from its prior mean must not be pinned to the nearer end.
+    informative = ((starts > -FAR) | (stops < FAR)) & (least < most)
+    shift, shrink = truncated_normal(starts, stops)
+    shrink = shrink.clip(1e-12, 1 - 1e-6)
+    precision = np.sqrt(shrink / (1 - shrink)) / spread * informative
+    if cautious:
         precision = np.where(whole, np.fmin(precision, 12**0.5 / np.fmax(high - low, 1)), precision)
     common = max(sd, 1 / (EXACT_WEIGHT * precision.max())) if precision.any() else sd
     if ranged.all():
@@ -122,7 +126,7 @@ def _with_inequalities(
 
     weights[ranged] = common * precision
     lower, upper = values.copy(), values.copy()
-    values[ranged] = (mean + spread * pull / (information + 1e-300))[:, None]
+    values[ranged] = (mean + informative * spread * shift / shrink)[:, None]
     lower[ranged], upper[ranged] = low[:, None], high[:, None]
     matrix, column = ExplicitMatrix(_scaled(rows, weights)), weights[:, None]
     return GaussianSystem(matrix, column * values, common, limits=(column * lower, column * upper))

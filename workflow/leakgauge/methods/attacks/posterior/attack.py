@@ -46,7 +46,7 @@ class Posterior(Attack):
 
     def estimate(self, evidence: Evidence, knowledge: Knowledge) -> Estimate:
         secret_type, records = knowledge.secret_type, len(knowledge.public)
-        system = without_repeats(gaussian_system(evidence, secret_type, jointly=True))
+        system = without_repeats(gaussian_system(evidence, secret_type, cautious=True))
         usable = np.isfinite(system.values.sum(axis=0))
         prior = np.tile(secret_type.mean(records), system.draws)
         scores, confidence = prior.copy(), None
