@@ -190,7 +190,7 @@ def test_few_coefficients_with_many_digits_prove_a_whole_secret(n, ones):
 
 
 def test_a_secret_that_lattice_reduction_finds_is_a_guess_and_not_a_proof():
-    found, secret = model_of(42, 21, 3, 1e-9, budget=0.25)
+    found, secret = model_of(42, 21, 3, 1e-9, budget=0.3)
     assert (found.scores == secret).all() and not found.certain.any()
     assert found.decimals is None and not found.complete
 

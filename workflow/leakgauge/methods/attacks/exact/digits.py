@@ -216,7 +216,7 @@ def _reduce(basis: Array, budget: Budget) -> Array:
     """The whole-number mixtures of the columns that LLL with deep insertions makes short."""
     size = basis.shape[1]
     mixtures, place = np.eye(size), 1
-    upper = np.linalg.qr(basis, mode="r")
+    upper = np.asarray(np.linalg.qr(basis, mode="r"))
     while place < size and budget.left >= STEP_WORK and budget.spend(STEP_WORK):
         column, diagonal = upper[:, place], upper.diagonal()
         stop = place

@@ -57,7 +57,8 @@ def probe_counts(region: Region, sizes: Array, budget: Budget) -> tuple[Region, 
     """Fix each count that must be 0 or its group's size. Also returns the whole points found."""
     branch = len(sizes) <= BRANCHED_VARIABLES
     budget.ran_out |= not branch
-    random, points = np.random.default_rng(0), []
+    random = np.random.default_rng(0)
+    points: list[Array] = []
     rise, fall = np.ones((2, len(sizes)), dtype=bool)
     region = region.distinct()
     if not budget.affords(FEWEST_PROGRAMS * program_work(region)):

@@ -78,14 +78,15 @@ class _Writer:
 
     def _single_rows(self) -> list[Proof]:
         """The rows that give records away alone, which need no program."""
-        stated, found = self._stated, []
+        stated = self._stated
+        found: list[Proof] = []
         if not self._variables.of_bits:
             return found
         low, high = stated.reach(stated.rows)
         largest = abs(stated.rows).max(axis=1).toarray().ravel()
         for sign, room in ((1, stated.upper - low), (-1, high - stated.lower)):
             for row in np.flatnonzero((room < largest * (1 - NEAR)) & ~self._free):
-                found += self._proof(sign * np.eye(1, len(low), row)[0])
+                found += self._proof(sign * np.eye(1, len(low), int(row))[0])
         return found
 
     def _shortest(self, record: int) -> list[Proof]:
@@ -244,7 +245,7 @@ def _caps(region: Region, places: Array) -> tuple[Array, bool]:
         varies = caps + np.roll(caps, len(places)) > NEAR
         return np.flatnonzero(varies & (seen < caps - NEAR))
 
-    def lower(chosen: Array, proven: Array) -> None:
+    def lower(chosen: Array, proven: Array | float) -> None:
         capped = np.fmin(caps[chosen], base[chosen] + proven)
         caps[chosen] = np.where(integral[chosen], np.floor(capped), capped)
 
