@@ -110,7 +110,7 @@ BAD = {
         r"dataset.n: '9\*\*9\*\*9' has no finite value",
     ),
     "code": (trials(kernel="{kind: gaussian, a: 'open(n)'}"), "kernel.a: .*is not a number"),
-    "circular sizes": (trials(dataset=sized("d", "n")), "dataset.n: 'd' uses d"),
+    "circular sizes": (trials(dataset=sized("d", "n")), "dataset.n: its formula depends on itself"),
     "bad range": (
         trials(noise="{scale: {from: 0, to: 1, steps: 3}}"),
         "scale: a range is geometric",

@@ -4,6 +4,7 @@ rule build_tables:
         spectra=launch.shards("spectra"),
         assessments=launch.shards("assessments"),
         trials=launch.shards("trials"),
+        searches=launch.shards("searches"),
     output:
         "results/.cache/tables/{job}.zip",
     log:

@@ -44,3 +44,26 @@ rule run_trials:
         "Trials: {params.label}"
     shell:
         "{params.script:q} {wildcards.job} 2> {log:q}"
+
+
+rule search_thresholds:
+    """Find one attack's thresholds, adding draws until they are precise enough."""
+    input:
+        datasets=launch.shards("datasets"),
+    output:
+        "results/.cache/searches/{job}.zip",
+    log:
+        "results/.cache/logs/{job}.log",
+    conda:
+        "../envs/leakgauge.yaml"
+    threads: launch.threads
+    resources:
+        mem_mb=launch.memory,
+        runtime=launch.minutes,
+    params:
+        script=launch.script("search_thresholds.py"),
+        label=launch.label,
+    message:
+        "Search: {params.label}"
+    shell:
+        "{params.script:q} {wildcards.job} 2> {log:q}"

@@ -4,13 +4,15 @@ from leakgauge.methods.datasets import Dataset
 from leakgauge.pipeline.jobs.cache import load_arrays, save_arrays
 from leakgauge.pipeline.jobs.inputs import load_replicates
 from leakgauge.pipeline.jobs.orders import current_job
-from leakgauge.pipeline.trials.assessment import Assessor
+from leakgauge.pipeline.trials.assessment import Assessor, auto_scales
 from leakgauge.pipeline.trials.sweep import Sweep
 
 with current_job() as job:
     sweep = Sweep.model_validate(job.settings["sweep"])
     dataset = Dataset.model_validate(job.settings["dataset"])
     first = next(map(load_arrays, job.paths("assessments")), None)
-    cells = Assessor(sweep, dataset, first).assess(load_replicates(job))
+    cells = Assessor(sweep, dataset, first and auto_scales(sweep, first)).assess(
+        load_replicates(job)
+    )
     job.check_files()
     save_arrays(job.output, cells)

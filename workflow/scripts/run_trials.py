@@ -2,7 +2,7 @@
 
 from leakgauge.methods.attacks import Attack
 from leakgauge.pipeline.jobs.cache import save_arrays
-from leakgauge.pipeline.jobs.inputs import load_columns, load_replicates
+from leakgauge.pipeline.jobs.inputs import load_columns, load_earlier, load_replicates
 from leakgauge.pipeline.jobs.orders import current_job
 from leakgauge.pipeline.trials.attacking import run_trials
 from leakgauge.pipeline.trials.sweep import Sweep
@@ -10,7 +10,9 @@ from leakgauge.pipeline.trials.sweep import Sweep
 with current_job() as job:
     sweep = Sweep.model_validate(job.settings["sweep"])
     attack = Attack.model_validate(job.settings["attack"])
-    cells = load_columns(job.paths("assessments"), ("replicate", "variant", "scale"))
-    trials = run_trials(sweep, attack, job.settings["draws"], load_replicates(job), cells)
+    cells = load_columns(job.paths("assessments"), ("replicate", "variant", "level", "scale"))
+    trials = run_trials(
+        sweep, attack, job.settings["draws"], load_replicates(job), cells, load_earlier(job)
+    )
     job.check_files()
     save_arrays(job.output, trials)

@@ -12,7 +12,8 @@ from pydantic import Field, model_validator
 from leakgauge.core import Array, Continuous, LeakgaugeError, Matrix, Part, Secret
 
 DEFAULT_DELTA = 1e-5
-Scale = Annotated[float, Field(ge=0, le=1e150)] | Literal["auto"]
+Swept = Literal["auto", "search"]
+Scale = Annotated[float, Field(ge=0, le=1e150)] | Swept
 
 
 class Noise(Part):
@@ -72,8 +73,13 @@ class Noise(Part):
         return _around(values, reach, whole)
 
     def level(self) -> tuple[str, float | str]:
-        """How much noise was asked for: ("scale", a number or "auto") or ("epsilon", ε)."""
+        """How much noise was asked for: ("scale", a number or a word) or ("epsilon", ε)."""
         return "scale", 0.0
+
+    @property
+    def swept(self) -> bool:
+        """Whether its scales are left for the run to choose."""
+        return isinstance(self.level()[1], str)
 
     def law(self) -> dict[str, Any]:
         """The settings without the level."""
@@ -92,7 +98,7 @@ class NoNoise(Noise):
 
 
 class ScaledNoise(Noise):
-    scale: Scale = Field("auto", description="A number, or `auto` for a sweep.")
+    scale: Scale = Field("auto", description="A number, `auto` for a sweep, or `search`.")
 
     def level(self) -> tuple[str, float | str]:
         return "scale", self.scale
@@ -247,8 +253,8 @@ class RandomizedResponse(PrivateNoise):
     """With probability `scale`, a secret is flipped to another value, each as likely."""
 
     kind: Literal["randomized_response"] = "randomized_response"
-    scale: Annotated[float, Field(ge=0, le=0.5)] | Literal["auto"] = Field(
-        "auto", description="The flip probability, or `auto` for a sweep."
+    scale: Annotated[float, Field(ge=0, le=0.5)] | Swept = Field(
+        "auto", description="The flip probability, `auto` for a sweep, or `search`."
     )
     on_secret = True
     additive = False

@@ -14,6 +14,11 @@ from leakgauge.files.tables import Reading
 class Dataset(Part):
     """A source of public columns and a secret column."""
 
+    @property
+    def follows_columns(self) -> bool:
+        """Whether the public columns may say something about the secrets that are scored."""
+        return False
+
 
 class RealDataset(Dataset):
     """A fixed table. Its replicates differ only if the secret is shuffled or planted."""
@@ -31,6 +36,10 @@ class RealDataset(Dataset):
         if self.shuffle and self.plant:
             raise ValueError("`shuffle` and `plant` both replace the secret. Remove one of them.")
         return self
+
+    @property
+    def follows_columns(self) -> bool:
+        return not (self.shuffle or self.plant)
 
     @abstractmethod
     def read(self) -> tuple[Data, Reading]:

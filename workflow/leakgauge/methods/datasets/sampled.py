@@ -1,4 +1,4 @@
-"""Random public columns, with a secret that is independent of them."""
+"""Random public columns, with a secret that is independent of them unless it is told to follow."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from leakgauge.core import (
 from leakgauge.files.tables.options import MOST_CLASSES, SecretOptions
 from leakgauge.methods.datasets.base import Dataset
 
-SECRET_KEYS = {"prevalence", "classes", *SecretOptions.model_fields}
+SECRET_KEYS = {"prevalence", "classes", "dependence", *SecretOptions.model_fields}
 
 
 class SampledDataset(Dataset, SecretOptions):
@@ -39,6 +39,9 @@ class SampledDataset(Dataset, SecretOptions):
     )
     classes: int | None = Field(
         None, ge=2, le=MOST_CLASSES, description="How many values a categorical secret has."
+    )
+    dependence: float | None = Field(
+        None, ge=0, le=1, description="How closely the secret follows the public columns."
     )
 
     binary: ClassVar[bool] = False
@@ -65,6 +68,10 @@ class SampledDataset(Dataset, SecretOptions):
             )
         return self
 
+    @property
+    def follows_columns(self) -> bool:
+        return bool(self.dependence)
+
     @abstractmethod
     def draw(self, random: np.random.Generator) -> Array:
         """X, n × d."""
@@ -87,6 +94,8 @@ class SampledDataset(Dataset, SecretOptions):
         else:
             limits = self.limits
             secret = random.uniform(*limits, self.n) if limits else random.standard_normal(self.n)
+        if self.dependence:
+            secret = _following(secret, matrix, self.dependence, stream.child("dependence"))
         return Data(PublicColumns(matrix), self.prior(), secret)
 
     def prior(self) -> Secret:
@@ -186,6 +195,20 @@ class Bernoulli(SampledDataset):
 
     def draw(self, random: np.random.Generator) -> Array:
         return random.choice((0.0, 1.0), (self.n, self.d))
+
+
+def _following(secret: Array, matrix: Array, dependence: float, stream: Stream) -> Array:
+    """The same values, dealt out in the order of a score that has this correlation with X w.
+
+    The direction w is random. On normal rows, a binary secret then follows a probit model.
+    """
+    random = stream.generator()
+    trend = np.asarray(matrix, dtype=float) @ random.standard_normal(matrix.shape[1])
+    chance = random.standard_normal(len(secret))
+    score = dependence * trend / (trend.std() or 1) + math.sqrt(1 - dependence**2) * chance
+    dealt = np.empty_like(secret)
+    dealt[np.lexsort((chance, score))] = np.sort(secret)
+    return dealt
 
 
 def _on_sphere(random: np.random.Generator, n: int, d: int) -> Array:

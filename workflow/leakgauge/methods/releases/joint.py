@@ -84,7 +84,7 @@ class JointPart(Settings):
             raise ValueError("a joint release cannot hold another. List all the parts in one.")
         if self.noise.guarantee == "flip":
             raise ValueError("a part cannot use `randomized_response`. Use `input_gaussian`.")
-        if self.noise.level()[0] != "scale" or self.noise.level()[1] == "auto":
+        if self.noise.level()[0] != "scale" or self.noise.swept:
             raise ValueError(
                 "a part's noise needs a number for `scale`. Put `auto` or `epsilon` in the"
                 " experiment's own noise, which multiplies every part's."

@@ -8,15 +8,17 @@ from leakgauge.methods.attacks import Attack
 from leakgauge.methods.attacks.base import factoring_cost
 from leakgauge.methods.bounds.information import LARGEST_RANK
 from leakgauge.methods.covariance import covariance_cost
+from leakgauge.methods.datasets import Dataset
 from leakgauge.methods.kernels import Kernel
 from leakgauge.methods.releases import Release
 from leakgauge.methods.spectra import spectrum_cost
-from leakgauge.pipeline.trials.sweep import Sweep, batch_draws
+from leakgauge.pipeline.trials.sweep import TYPICAL_SEARCH_SCALES, Goal, Sweep, batch_draws
 
 FLOPS = 2e10
 """What one modest core does in a second."""
 JOB_SECONDS = 60
 BLOCK_BYTES = 1e8
+KEPT_BYTES = 1e9
 # On a cluster, two Snakemake processes count against each job's memory as well.
 INTERPRETER_BYTES = 6e8
 
@@ -30,10 +32,14 @@ class Cost:
     disk: float
     """Bytes stored for each replicate."""
     threads: int = 1
+    together: int | None = None
+    """The replicates in one job, where they cannot be split."""
 
     @property
     def block(self) -> int:
         """Replicates in one job: 1, 2 or 5 times a power of ten."""
+        if self.together:
+            return self.together
         most = min(JOB_SECONDS * self.threads / self.seconds, BLOCK_BYTES / self.disk, 1e5)
         power = 10 ** math.floor(math.log10(max(most, 1)))
         return max((step * power for step in (1, 2, 5) if step * power <= most), default=1)
@@ -42,10 +48,11 @@ class Cost:
         return INTERPRETER_BYTES + BLOCK_BYTES + self.memory + 2 * self.disk * replicates
 
 
-def dataset_cost(shape: Shape) -> Cost:
+def dataset_cost(dataset: Dataset, shape: Shape) -> Cost:
     entries = float(shape.n) * shape.d
     if shape.columns is None:
-        return Cost(24 * entries, 2e-4 + 2e-8 * entries, 8 * entries + shape.n)
+        imputing = dataset.follows_columns * (0.03 + entries / 1e6)
+        return Cost(24 * entries, 2e-4 + 2e-8 * entries + imputing, 8 * entries + shape.n)
     return Cost(
         2e8 + 48 * entries + 150.0 * shape.n * len(shape.columns), 0.1 + entries / 1e6, shape.n
     )
@@ -93,12 +100,28 @@ def trials_cost(sweep: Sweep, attack: Attack, draws: int, size: Size, shape: Sha
     if size.per_draw:
         each += once + building + 2e-3 * FLOPS
     elif attack.affine and sweep.noise.additive and sweep.releases[0].linear:
-        each *= min(1, 2 * len(sweep.releases) / sweep.typical_cells)
+        each *= min(1, 2 * sweep.variants / sweep.typical_cells)
     # Scoring, and the exponentials of a nonlinear release, run far below the peak rate.
     each += 400.0 * size.records + (0 if sweep.releases[0].linear else 100.0 * size.entries)
-    work = len(sweep.releases) * (building + once) + trials * classes * each
+    work = sweep.variants * (building + once) + trials * classes * each
     disk = 5 * trials + 60 * sweep.typical_cells
     return Cost(memory, 1e-3 * sweep.typical_cells + work / FLOPS, disk, _threads(size.rank))
+
+
+def search_cost(
+    sweep: Sweep, attack: Attack, goal: Goal, size: Size, shape: Shape
+) -> tuple[Cost, Goal]:
+    """The cost, and the goal with as many replicates `kept` in memory as that allows for."""
+    trials = trials_cost(sweep, attack, goal.typical_draws(shape.n), size, shape)
+    bounds, each = assessment_cost(sweep, size, shape), _matrix_cost(size, shape)[0]
+    each += attack.memory(size, 1)
+    kept = min(goal.replicates, max(int(KEPT_BYTES / each), 1))
+    rebuilt = kept < goal.replicates
+    memory = max(trials.memory + (kept - 1 + rebuilt) * each, bounds.memory)
+    memory += 16.0 * goal.replicates * shape.n * (shape.d if shape.columns is None else 1)
+    seconds = bounds.seconds + trials.seconds * (TYPICAL_SEARCH_SCALES / 2 if rebuilt else 1)
+    cost = Cost(memory, seconds, trials.disk + bounds.disk, trials.threads, goal.replicates)
+    return cost, replace(goal, kept=kept)
 
 
 def _matrix_cost(size: Size, shape: Shape) -> tuple[float, float]:

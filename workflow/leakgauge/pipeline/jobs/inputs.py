@@ -1,13 +1,14 @@
 """A job's inputs, read from the shards of earlier stages."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
-from leakgauge.core import Array
+from leakgauge.core import Array, LeakgaugeError
 from leakgauge.methods.datasets import Dataset
-from leakgauge.pipeline.jobs.cache import load_arrays
+from leakgauge.pipeline.jobs.cache import load_arrays, shard_path
 from leakgauge.pipeline.jobs.orders import Job
 from leakgauge.pipeline.trials.replicates import Replicate, unpack_replicates
 
@@ -19,6 +20,13 @@ def load_replicates(job: Job) -> Iterator[Replicate]:
         yield from unpack_replicates(
             job.settings["seed"], dataset, load_arrays(path), job.replicates
         )
+
+
+def load_earlier(job: Job) -> Iterator[dict[str, Array]]:
+    """The job's `earlier` shards. What a lost or damaged one held is computed again."""
+    for name in job.earlier:
+        with suppress(LeakgaugeError):
+            yield load_arrays(shard_path(job.stage, name))
 
 
 def load_columns(paths: Iterable[Path], names: Iterable[str]) -> dict[str, Array]:

@@ -1,13 +1,13 @@
 """A part as the result tables show it, and as its shards are named by it."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from leakgauge.core import Settings
 from leakgauge.pipeline.jobs.orders import file_hash
-from leakgauge.pipeline.study.fields import Place
+from leakgauge.pipeline.study.fields import Place, column_name
 from leakgauge.pipeline.study.grid import Resolved
 
 
@@ -33,8 +33,20 @@ class Names:
             elif isinstance(value, tuple):
                 value = json.dumps(value, ensure_ascii=False) if value else None
             if value is not None:
-                columns[_column(role, path)] = value
+                columns[column_name(role, path)] = value
         return columns
+
+    def settings(self, role: str, resolved: Resolved) -> dict[str, Any]:
+        """Each setting by its column, by its whole path, and by its own key if no other has it."""
+        columns = self.columns(role, resolved)
+        paths = [path for path, _ in _leaves(resolved.part) if column_name(role, path) in columns]
+        keys, settings = [path[-1] for path in paths], {}
+        for path in paths:
+            value = columns[column_name(role, path)]
+            settings["_".join((role, *path)).removesuffix("_kind")] = value
+            if path[-1] != "kind" and keys.count(path[-1]) == 1:
+                settings[path[-1]] = value
+        return settings | columns
 
     def series(self, *columns: Mapping[str, Any]) -> str:
         """A name for the settings that stay fixed along a curve over n or d. Nothing parses it."""
@@ -48,11 +60,12 @@ class Names:
             self.formulas[text] = formulas
         return text
 
-    def identity(self, part: Settings) -> list[Any]:
+    def identity(self, part: Settings, without: Container[str] = ()) -> list[Any]:
         """The settings, with each file standing for its content and not for its place."""
         return [
             [path, [self.hash(value), value.suffixes] if isinstance(value, Path) else value]
             for path, value in _leaves(part)
+            if path[0] not in without
         ]
 
     def files(self, *parts: Settings) -> dict[str, str]:
@@ -88,10 +101,3 @@ def _leaves(part: Settings) -> Iterator[tuple[Place, Any]]:
             yield from (((*path, *rest), leaf) for rest, leaf in _leaves(value))
         else:
             yield path, value
-
-
-def _column(role: str, path: Place) -> str:
-    if role == "dataset" and path in (("n",), ("d",)):
-        return path[0]
-    steps = path if path[0] == "kernel" else (role, *path)
-    return "_".join(steps[:-1] if steps[-1] == "kind" else steps)

@@ -32,6 +32,7 @@ SCRIPTS = {
     "spectra": "compute_spectra",
     "assessments": "assess_releases",
     "trials": "run_trials",
+    "searches": "search_thresholds",
     "tables": "build_tables",
     "plots": "draw_plots",
     "reports": "write_report",
@@ -65,6 +66,8 @@ class Job:
     memory_mb: int = 1000
     seconds: float = 10.0
     disk_bytes: float = 0.0
+    earlier: list[str] = field(default_factory=list)
+    """Cached shards of the same sweep with other ridges or scales, whose cells it may copy."""
 
     def __post_init__(self) -> None:
         self.code = self.code or self.current_code()

@@ -1,8 +1,7 @@
 """An experiment's grid as tasks, and as the outline from which its tables are built."""
 
 from collections.abc import Iterator
-from dataclasses import replace
-from itertools import product
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +16,15 @@ from leakgauge.methods.noise import Noise
 from leakgauge.methods.releases import Release
 from leakgauge.methods.releases.joint import Joint
 from leakgauge.pipeline.jobs import costs
+from leakgauge.pipeline.jobs.batches import Batch, Choices, batches
 from leakgauge.pipeline.jobs.naming import Names
 from leakgauge.pipeline.jobs.plugins import plugin_name, use_plugins
 from leakgauge.pipeline.jobs.tasks import PlannedDataset, Tasks
 from leakgauge.pipeline.study.config import Budget, SpectraExperiment, Study, TrialsExperiment
-from leakgauge.pipeline.study.fields import Place, blaming
-from leakgauge.pipeline.study.grid import Axes, Draft, Resolved, resolve
-from leakgauge.pipeline.trials.sweep import TYPICAL_AUTO_SCALES, Sweep
+from leakgauge.pipeline.study.exclusions import Exclusions
+from leakgauge.pipeline.study.fields import Place, blaming, refuse
+from leakgauge.pipeline.study.grid import Axes, Draft, Resolved
+from leakgauge.pipeline.trials.sweep import Goal, Picks, Sweep, release_mark, typical_scales
 
 # A shuffle fixes the count of ones, which helps an attacker on fewer records than this.
 SHUFFLE_HIDES_FROM = 300
@@ -61,11 +62,17 @@ class Outline:
         role, family = ("release", Release) if experiment.kernel is None else ("kernel", Kernel)
         datasets = self.axes.expand(experiment.dataset, Dataset, (*place, "dataset"))
         drafts = self.axes.expand(getattr(experiment, role), family, (*place, role))
-        self.budget.spend(len(datasets) * len(drafts), experiment.replicates, place)
-        self.budget.check("jobs", len(datasets) * len(drafts), place)
-        for source in self._sources(datasets, experiment.replicates, place):
+        exclusions, before = Exclusions(experiment.exclude, place), self.budget.cells
+        self.budget.check("cells", before + len(datasets) * len(drafts), place)
+        self.budget.check("jobs", 0 if exclusions else len(datasets) * len(drafts), place)
+        subjects = Choices(role, drafts, self.names)
+        for source in self._sources(datasets, experiment.replicates, exclusions, place):
             shape = source.shape
-            for subject in self._distinct(drafts, source):
+            for choice in subjects.given(source.settings):
+                if exclusions.leave_out(source.settings, choice.settings):
+                    continue
+                subject = choice.resolved
+                self.budget.spend(1, experiment.replicates, place)
                 with blaming(place):
                     cost = costs.spectra_cost(subject.part, shape)
                 columns = source.columns | self._columns(role, subject, source)
@@ -81,6 +88,7 @@ class Outline:
                     "replicates": experiment.replicates,
                     "shards": task.key,
                 }
+        self._review(exclusions, self.budget.cells - before, place)
 
     def _trials(self, name: str, experiment: TrialsExperiment) -> Iterator[dict[str, Any]]:
         place, axes = ("trials", name), self.axes
@@ -89,81 +97,128 @@ class Outline:
         # A joint release's parts carry their own noise, so by default it is taken as it stands.
         plain = {"scale": 1} if all(draft.model is Joint for draft in releases) else {}
         noise = plain if experiment.noise is None else experiment.noise
-        noises = axes.expand(noise, Noise, (*place, "noise"))
-        attacks = axes.expand(experiment.attack, Attack, (*place, "attack"))
-        attackers = axes.expand(experiment.attacker or {}, Attacker, (*place, "attacker"))
-        scales = sum(TYPICAL_AUTO_SCALES if _is_auto(draft) else 1 for draft in noises)
-        cells = len(datasets) * len(releases) * scales * len(attacks) * len(attackers)
-        self.budget.spend(cells, experiment.replicates * experiment.draws, place)
-        for source in self._sources(datasets, experiment.replicates, place):
-            by_release = self._group(releases, source, "release")
-            by_noise = self._group(noises, source, "noise")
-            chosen = self._distinct(attacks, source)
-            sweeps = len(datasets) * len(by_release) * len(by_noise) * len(attackers)
-            self.budget.check("jobs", sweeps * (1 + len(chosen)), place)
-            assumed = self._distinct(attackers, source)
-            for variants, levels, attacker in product(by_release, by_noise, assumed):
-                added = self._proving(name, variants[0].part, levels, chosen, source)
-                yield self._sweep(experiment, source, variants, levels, chosen + added, attacker)
+        drafts = {
+            "release": releases,
+            "noise": axes.expand(noise, Noise, (*place, "noise")),
+            "attack": axes.expand(experiment.attack, Attack, (*place, "attack")),
+            "attacker": axes.expand(experiment.attacker or {}, Attacker, (*place, "attacker")),
+        }
+        exclusions, before = Exclusions(experiment.exclude, place), self.budget.cells
+        cells = len(datasets) * sum(typical_scales(_level_word(one)) for one in drafts["noise"])
+        cells *= len(releases) * len(drafts["attack"]) * len(drafts["attacker"])
+        self.budget.check("cells", before + cells, place)
+        parts = {role: Choices(role, own, self.names) for role, own in drafts.items()}
+        for source in self._sources(datasets, experiment.replicates, exclusions, place):
+            found = list(batches(source.settings, parts, exclusions))
+            jobs = sum(1 + len(batch.attacks) for batch in found)
+            self.budget.check("jobs", jobs * (1 if exclusions else len(datasets)), place)
+            for batch in found:
+                yield self._sweep(experiment, source, batch)
+        self._review(exclusions, self.budget.cells - before, place)
 
-    def _proving(
-        self,
-        name: str,
-        release: Release,
-        levels: list[Resolved],
-        attacks: list[Resolved],
-        source: PlannedDataset,
-    ) -> list[Resolved]:
-        """A verdict needs `exact` wherever there are hard limits, so it is added if not named."""
-        named = any(isinstance(attack.part, Exact) for attack in attacks)
-        if not self._planned or named or not any(release.sets_limits(x.part) for x in levels):
+    def _review(self, exclusions: Exclusions, cells: int, place: Place) -> None:
+        self.notes |= {f"{'.'.join(place)}: {note}": None for note in exclusions.review(cells)}
+
+    def _proving(self, batch: Batch, source: PlannedDataset) -> list[tuple[Resolved, Picks]]:
+        """A verdict needs `exact` wherever there are hard limits, so it is added to other cells."""
+        release, left = batch.releases[0].part, batch.picks
+        if not self._planned or not any(release.sets_limits(x.part) for x in batch.levels):
             return []
-        if name in self._planned:
-            return [Resolved(Exact())]
-        with blaming(source.place):
-            size = release.size(source.shape)
+        for attack, picks in batch.attacks:
+            if isinstance(attack.part, Exact):
+                pairs = zip(left, picks, strict=True)
+                left = tuple(tuple(at for at in own if at not in taken) for own, taken in pairs)
+        if source.place[1] in self._planned:
+            return [(Resolved(Exact()), left)] * any(left)
+        size = release.size(source.shape)
         cheap = size.form == "inverse" or size.entries <= SWEPT_PROOF_ENTRIES
-        return [Resolved(Exact(budget=0))] * cheap
+        return [(Resolved(Exact(budget=0)), batch.picks)] * (cheap and left == batch.picks)
+
+    def _goal(self, experiment: TrialsExperiment, sweep: Sweep, place: Place) -> Goal | None:
+        """None unless the sweep is a search."""
+        if ("scale", "search") not in sweep.levels:
+            return None
+        if len(sweep.levels) > 1:
+            problem = "`search` chooses its own scales. Put the others in another experiment."
+        elif place[1] in self._planned:
+            problem = "a planned release has a scale. Give it, and search in another experiment."
+        elif max(experiment.targets) == 1:
+            problem = "`search` needs a `target` below 1. Lower it, or use `auto`."
+        else:
+            return Goal(experiment.targets, experiment.precision, experiment.replicates)
+        raise refuse((*place, "noise", "scale"), problem)
+
+    def _jobs(
+        self, experiment: TrialsExperiment, source: PlannedDataset, batch: Batch, sweep: Sweep
+    ) -> dict[str, Any]:
+        """Check the pairing and add its tasks. The result tells the tables of their shards."""
+        shape, release, draws = source.shape, sweep.releases[0], experiment.draws
+        goal = self._goal(experiment, sweep, source.place)
+        with blaming(source.place):
+            attacks = batch.attacks + ([] if goal else self._proving(batch, source))
+            for part in (
+                release,
+                *(one.part for one in batch.levels),
+                *(a.part for a, _ in attacks),
+            ):
+                part.check_secret(shape.secret_type)
+            _check_assumptions(release, source.dataset, sweep.attacker)
+            size = release.size(shape)
+            for level in batch.levels:
+                release.check_noise(level.part)
+            cost = costs.assessment_cost(sweep, size, shape)
+        what, runs, assessed = f"{size.rows:,} × {size.records:,} matrix", [], None
+        if not goal:
+            assessed = self.tasks.add("assessments", source, {"sweep": sweep}, cost, what)
+            assessed.needs_first = sweep.has_auto
+        for attack, picks in attacks:
+            own, label = (
+                sweep.model_copy(update={"picks": picks}),
+                f"{what} with {attack.part.kind}",
+            )
+            given = {"sweep": own, "attack": attack.part}
+            each = goal.typical_draws(shape.n) if goal else draws
+            self.budget.spend(own.typical_cells, experiment.replicates * each, source.place)
+            if assessed:
+                cost = costs.trials_cost(own, attack.part, draws, size, shape)
+                task = self.tasks.add(
+                    "trials", source, given | {"draws": draws}, cost, label, assessed
+                )
+            elif goal:
+                cost, fitted = costs.search_cost(own, attack.part, goal, size, shape)
+                task = self.tasks.add(
+                    "searches", source, given | {"goal": asdict(fitted)}, cost, label
+                )
+            columns = self.names.columns("attack", attack)
+            runs.append({"columns": columns, "picks": picks, "shards": task.key})
+        return {
+            "attacks": runs,
+            "shards": assessed and assessed.key,
+            "precision": goal and goal.precision,
+            "marks": [release_mark(one) for one in sweep.releases if goal],
+        }
 
     def _sweep(
-        self,
-        experiment: TrialsExperiment,
-        source: PlannedDataset,
-        variants: list[Resolved],
-        levels: list[Resolved],
-        attacks: list[Resolved],
-        attacker: Resolved,
+        self, experiment: TrialsExperiment, source: PlannedDataset, batch: Batch
     ) -> dict[str, Any]:
-        shape, names, draws = source.shape, self.names, experiment.draws
+        shape, names = source.shape, self.names
+        variants, levels, attacker = batch.releases, batch.levels, batch.attacker
         law = replace(levels[0], part=Noise.model_validate(levels[0].part.law()))
-        releases = tuple(variant.part for variant in variants)
-        asked = tuple(level.part.level() for level in levels)
-        sweep = Sweep(releases=releases, noise=law.part, levels=asked, attacker=attacker.part)
-        with blaming(source.place):
-            for part in (releases[0], *(one.part for one in (*levels, *attacks))):
-                part.check_secret(shape.secret_type)
-            _check_assumptions(releases[0], source.dataset, attacker.part)
-            size = releases[0].size(shape)
-            for level in levels:
-                releases[0].check_noise(level.part)
-            cost = costs.assessment_cost(sweep, size, shape)
-        what = f"{size.rows:,} × {size.records:,} matrix"
-        assessed = self.tasks.add("assessments", source, {"sweep": sweep}, cost, what)
-        assessed.needs_first = sweep.has_auto
-        runs = []
-        for attack in attacks:
-            given = {"sweep": sweep, "attack": attack.part, "draws": draws}
-            cost = costs.trials_cost(sweep, attack.part, draws, size, shape)
-            label = f"{what} with {attack.part.kind}"
-            task = self.tasks.add("trials", source, given, cost, label, assessed)
-            runs.append({"columns": names.columns("attack", attack), "shards": task.key})
+        sweep = Sweep(
+            releases=tuple(variant.part for variant in variants),
+            noise=law.part,
+            levels=tuple(level.part.level() for level in levels),
+            attacker=attacker.part,
+            picks=batch.picks,
+        )
+        jobs = self._jobs(experiment, source, batch, sweep)
         noise = _without_level(names.columns("noise", law, formulas=True))
         assumed = {}
         if experiment.attacker:
             assumed = names.columns("attacker", attacker)
             noise |= names.columns("attacker", attacker, formulas=True)
-        real = isinstance(source.dataset, RealDataset)
-        shuffled, planted = real and source.dataset.shuffle, real and bool(source.dataset.plant)
+        follows, real = source.dataset.follows_columns, isinstance(source.dataset, RealDataset)
+        hinted = real and source.dataset.shuffle and shape.n < SHUFFLE_HIDES_FROM
         return {
             "columns": source.columns | _without_level(names.columns("noise", law)) | assumed,
             "tied": source.tied,
@@ -177,18 +232,19 @@ class Outline:
                 for variant in variants
             ],
             "levels": [_level_columns(level) for level in levels],
-            "attacks": runs,
-            "shards": assessed.key,
             "replicates": experiment.replicates,
-            "target": experiment.target,
-            "one_table": real and not (shuffled or planted),
-            "independent": not real or planted or (shuffled and shape.n >= SHUFFLE_HIDES_FROM),
+            "targets": experiment.targets,
+            "one_table": real and follows,
+            "independent": not (follows or hinted),
+            **jobs,
         }
 
     def _sources(
-        self, drafts: list[Draft], replicates: int, place: Place
+        self, drafts: list[Draft], replicates: int, exclusions: Exclusions, place: Place
     ) -> Iterator[PlannedDataset]:
-        return (self.tasks.source(one, replicates, place) for one in self._distinct(drafts, None))
+        for choice in Choices("dataset", drafts, self.names).given({}):
+            if not exclusions.leave_out(choice.settings):
+                yield self.tasks.source(choice.resolved, replicates, place)
 
     def _columns(self, role: str, chosen: Resolved, source: PlannedDataset) -> dict[str, Any]:
         columns = self.names.columns(role, chosen)
@@ -201,24 +257,6 @@ class Outline:
             self.assumptions[name], units = list(dict.fromkeys(lines)), chosen.part.units(shape)
             self.units[name] = units if self.units.get(name, units) == units else "its own numbers"
         return columns
-
-    def _distinct(self, drafts: list[Draft], source: PlannedDataset | None) -> list[Resolved]:
-        """A value listed twice is one cell."""
-        sizes = {"n": source.shape.n, "d": source.shape.d} if source else {}
-        every = (resolve(draft, sizes) for draft in drafts)
-        return list({repr(self.names.columns("", one, True)): one for one in every}.values())
-
-    def _group(
-        self, drafts: list[Draft], source: PlannedDataset, role: str
-    ) -> list[list[Resolved]]:
-        """The parts that differ only in batched fields, in an order that ignores the file's."""
-        groups: dict[str, list[Resolved]] = {}
-        for one in self._distinct(drafts, source):
-            shared = self.names.columns(role, one, formulas=True)
-            for name in one.part.batched:
-                shared.pop(f"{role}_{name}", None)
-            groups.setdefault(repr(shared), []).append(one)
-        return [sorted(group, key=_batch_order) for group in groups.values()]
 
 
 def _check_assumptions(release: Release, dataset: Dataset, attacker: Attacker) -> None:
@@ -234,14 +272,10 @@ def _check_assumptions(release: Release, dataset: Dataset, attacker: Attacker) -
         )
 
 
-def _is_auto(noise: Draft) -> bool:
+def _level_word(noise: Draft) -> object:
+    """The scale as written, which is `auto` by default."""
     unset = "epsilon" not in noise.given and "scale" in noise.model.model_fields
-    return noise.given.get("scale", "auto") == "auto" and unset
-
-
-def _batch_order(one: Resolved) -> list[tuple[bool, Any]]:
-    values = (getattr(one.part, name, None) for name in one.part.batched)
-    return [(isinstance(v, float), v if isinstance(v, float) else str(v)) for v in values]
+    return noise.given.get("scale", "auto") if unset else None
 
 
 def _without_level(columns: dict[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Tasks, each named by a hash of all that decides its result, and the jobs that cover them.
 
-Replicates that a cached shard already holds are not computed again.
+Replicates that a cached shard already holds are not computed again. A key starts with its
+family, which ignores the ridges and scales, so that a job can copy the cells that its kin hold.
 """
 
 import json
@@ -20,7 +21,10 @@ from leakgauge.pipeline.jobs.orders import Job, code_hash, replicate_range
 from leakgauge.pipeline.study.config import Budget
 from leakgauge.pipeline.study.fields import Place, blaming
 from leakgauge.pipeline.study.grid import Resolved
-from leakgauge.pipeline.trials.sweep import Sweep
+from leakgauge.pipeline.trials.sweep import Sweep, release_mark
+
+FAMILY = 16
+"""The digits of a key that name its family."""
 
 
 @dataclass
@@ -62,15 +66,29 @@ class Schedule:
         return sum(math.ceil(task.replicates / task.cost.block) for task in self.tasks.values())
 
     def jobs(self) -> list[Job]:
-        cached = _cached_ranges({task.stage for task in self.tasks.values()}, set(self.tasks))
-        spans = {}
+        stages, families = {t.stage for t in self.tasks.values()}, {k[:FAMILY] for k in self.tasks}
+        cached, spans = _cached_names(stages, families), {}
         # A cached shard may reach past the replicates asked for. Its inputs must reach as far.
         for task in reversed(self.tasks.values()):
-            spans[task.key] = list(_cover(task.replicates, task.cost.block, cached[task.key]))
+            own = [replicate_range(n) for n in cached[task.key[:FAMILY]] if n.startswith(task.key)]
+            spans[task.key] = list(_cover(task.replicates, task.cost.block, own))
             task.names = [f"{task.key}.{span.start}-{span.stop}" for span in spans[task.key]]
             for needed in task.needs:
                 needed.replicates = max(needed.replicates, spans[task.key][-1].stop)
-        return [_job(task, name) for task in self.tasks.values() for name in task.names]
+        return [
+            job for task in self.tasks.values() for job in _jobs(task, cached[task.key[:FAMILY]])
+        ]
+
+
+def _jobs(task: Task, family: list[str]) -> Iterator[Job]:
+    kin = [(name, replicate_range(name)) for name in family if not name.startswith(task.key)]
+    for name in task.names:
+        job = _job(task, name)
+        own = job.replicates
+        job.earlier = [
+            other for other, span in kin if span.start < own.stop and own.start < span.stop
+        ]
+        yield job
 
 
 def _job(task: Task, name: str) -> Job:
@@ -106,13 +124,13 @@ def _cover(count: int, block: int, cached: list[range]) -> Iterator[range]:
         start = stop
 
 
-def _cached_ranges(stages: set[str], keys: set[str]) -> dict[str, list[range]]:
+def _cached_names(stages: set[str], families: set[str]) -> dict[str, list[str]]:
+    """The whole shards of each family."""
     found = defaultdict(list)
     for stage in stages:
-        for path in (CACHE / stage).glob("*.*-*.zip"):
-            key = path.name.partition(".")[0]
-            if key in keys and is_whole(path):
-                found[key].append(replicate_range(path.stem))
+        for path in sorted((CACHE / stage).glob("*.*-*.zip")):
+            if path.name[:FAMILY] in families and is_whole(path):
+                found[path.name[:FAMILY]].append(path.stem)
     return found
 
 
@@ -164,6 +182,8 @@ class PlannedDataset:
     columns: dict[str, Any]
     written: dict[str, Any]
     """Like `columns`, with formulas in place of their values."""
+    settings: dict[str, Any]
+    """By each name that a formula or `exclude` may use."""
 
     @property
     def tied(self) -> list[str]:
@@ -189,7 +209,10 @@ class Tasks:
         key, shape, reading = found.key, found.shape, found.reading
         if reading:
             self.readings.setdefault(place[1], []).append(reading)
-        label, cost = f"{dataset.kind}, n = {shape.n:,}, d = {shape.d:,}", dataset_cost(shape)
+        label, cost = (
+            f"{dataset.kind}, n = {shape.n:,}, d = {shape.d:,}",
+            dataset_cost(dataset, shape),
+        )
         self._budget.check_memory(cost.bytes_for(1), f"dataset ({label})", place)
         settings, files = {"seed": self._seed, "dataset": dataset.settings()}, names.files(dataset)
         task = Task(
@@ -198,9 +221,8 @@ class Tasks:
         columns = {"experiment": place[1], "n": shape.n, "d": shape.d}
         columns |= names.columns("dataset", resolved)
         written = names.columns("dataset", resolved, formulas=True)
-        return PlannedDataset(
-            place, replicates, dataset, shape, self.schedule.add(task), columns, written
-        )
+        known = names.settings("dataset", resolved) | {"n": shape.n, "d": shape.d}
+        return PlannedDataset(place, replicates, dataset, shape, task, columns, written, known)
 
     def add(
         self,
@@ -214,18 +236,24 @@ class Tasks:
         """A computation on the source's replicates, which also reads the results of `others`."""
         self._budget.check_memory(cost.bytes_for(1), f"{what} ({source.task.label})", source.place)
         parts: list[Any] = []
-        settings, identity = dict(source.task.settings), {}
+        settings, identity, cells = dict(source.task.settings), {}, []
         for role, value in given.items():
-            if not isinstance(value, Settings):
-                settings[role] = identity[role] = value
-                continue
-            own = [*value.releases, value.noise] if isinstance(value, Sweep) else [value]
-            settings[role] = value.settings()
-            rest = [settings[role].get(key) for key in ("levels", "attacker")]
-            identity[role] = [*map(self._names.identity, own), *rest]
-            parts += own
-        needs, modules = [source.task, *others], modules_of(*parts, source.dataset)
-        key = digest(stage, code_hash(stage, modules), identity, [t.key for t in needs])
+            settings[role] = value.settings() if isinstance(value, Settings) else value
+            if isinstance(value, Sweep):
+                parts += [*value.releases, value.noise]
+                first, own = value.releases[0], settings[role]
+                shared = self._names.identity(first, without=first.batched)
+                identity[role] = [shared, self._names.identity(value.noise), own["attacker"]]
+                cells = [list(map(release_mark, value.releases)), own["levels"], own["picks"]]
+            elif isinstance(value, Settings):
+                parts.append(value)
+                identity[role] = self._names.identity(value)
+            else:
+                identity[role] = value
+        needs = [self.schedule.add(source.task), *others]
+        modules = modules_of(*parts, source.dataset)
+        family = digest(stage, code_hash(stage, modules), identity, source.task.key)
+        key = family[:FAMILY] + digest(family, cells, [t.key for t in others])[FAMILY:]
         kinds = dict.fromkeys(part.kind for part in parts)
         label = ", ".join([".".join(source.place), *kinds, source.task.label])
         files = self._names.files(*parts)

@@ -6,9 +6,9 @@ import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, TypeAdapter, ValidationError, field_validator, model_validator
 
 from leakgauge.core import Settings, suggest
 from leakgauge.pipeline.study.fields import (
@@ -27,6 +27,7 @@ CURES = {
     "trials": "Lower `replicates` or `draws`",
     "jobs": "Lower `replicates`, shorten an axis",
 }
+Target = Annotated[float, Field(gt=0, le=1)]
 
 
 class Limits(Settings):
@@ -44,6 +45,7 @@ class Limits(Settings):
 class Experiment(Settings):
     dataset: Any
     replicates: int = Field(1, ge=1, description="Datasets, or shuffles of the secret, drawn.")
+    exclude: Any = Field(None, description="Combinations of settings to leave out.")
     plot: Plot = Plot()
     plots: tuple[PrintedPlot, ...] | None = Field(None, description="Figures for a paper.")
 
@@ -72,7 +74,31 @@ class TrialsExperiment(Experiment):
     attack: Any = ["least_squares", "posterior"]
     attacker: Any = None
     draws: int = Field(100, ge=1, description="Noise draws on each replicate.")
-    target: float = Field(0.95, gt=0, le=1, description="The accuracy whose threshold is reported.")
+    target: Target | tuple[Target, ...] = Field(
+        0.95, description="The accuracy whose threshold is reported, or a list of them."
+    )
+    precision: float = Field(
+        0.05,
+        ge=0.005,
+        le=0.5,
+        description="The relative error of a threshold from `scale: search`.",
+    )
+
+    @field_validator("target", mode="before")
+    @classmethod
+    def _each_target(cls, given: Any) -> Any:
+        if not isinstance(given, list | tuple):
+            return given
+        try:
+            return TypeAdapter(Annotated[tuple[Target, ...], Field(min_length=1)]).validate_python(
+                given
+            )
+        except ValidationError:
+            raise ValueError("list accuracies above 0 and up to 1, as in [0.9, 0.99].") from None
+
+    @property
+    def targets(self) -> list[float]:
+        return sorted(set(self.target)) if isinstance(self.target, tuple) else [self.target]
 
 
 class Gates(Settings):

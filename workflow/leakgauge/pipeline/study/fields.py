@@ -31,6 +31,14 @@ def field_types(model: type[BaseModel]) -> dict[str, FieldType]:
     return {name: _classify(field.annotation) for name, field in model.model_fields.items()}
 
 
+def column_name(role: str, path: Place) -> str:
+    """The column of the tables for the setting at `path` within a part."""
+    if role == "dataset" and path in (("n",), ("d",)):
+        return path[0]
+    steps = path if path[0] == "kernel" else (role, *path)
+    return "_".join(steps[:-1] if steps[-1] == "kind" else steps)
+
+
 class StudyError(LeakgaugeError):
     """A problem, and the keys that lead to its place in the study file."""
 

@@ -1,13 +1,16 @@
-"""Formulas in n and d. They are parsed and walked in floating point, never run."""
+"""Formulas in a cell's settings. They are parsed and walked in floating point, never run."""
 
 import ast
 import math
 import operator
 from collections.abc import Callable, Mapping
 from functools import lru_cache
+from typing import Any
+
+from leakgauge.core import suggest
 
 LONGEST = 300
-GRAMMAR = "Write a number, or a formula in n and d with + - * / ** log sqrt."
+GRAMMAR = "Write a number, or a formula in settings such as n and d, with + - * / ** log sqrt."
 OPERATORS: dict[type, Callable[..., float]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -25,18 +28,26 @@ class FormulaError(Exception):
 
 
 def variables(text: str) -> set[str]:
-    return {node.id for node in ast.walk(_parse(text)) if isinstance(node, ast.Name)} & {"n", "d"}
+    names = {node.id for node in ast.walk(_parse(text)) if isinstance(node, ast.Name)}
+    return names - FUNCTIONS.keys()
 
 
-def evaluate(text: str, sizes: Mapping[str, float]) -> float:
+def evaluate(text: str, settings: Mapping[str, Any]) -> float:
+    """Of the `settings`, a formula may use those that are numbers."""
+
     def walk(node: ast.expr) -> float:
         match node:
-            case ast.Constant(int() | float() as number) if not isinstance(number, bool):
+            case ast.Constant(int() | float() as number) if is_number(number):
                 return float(number)
-            case ast.Name(name) if name in sizes:
-                return float(sizes[name])
-            case ast.Name("n" | "d" as name):
-                raise FormulaError(f"{text!r} uses {name}, which is not known here. Give a number.")
+            case ast.Name(name) if is_number(settings.get(name)):
+                return float(settings[name])
+            case ast.Name(name):
+                numbers = [known for known, value in settings.items() if is_number(value)]
+                cure = suggest(name, numbers) if numbers else "Give a number."
+                fault = (
+                    "is not a number" if name == text else f"uses {name}, which is not known here"
+                )
+                raise FormulaError(f"{text!r} {fault}. {cure}")
             case ast.UnaryOp(sign, inner) if type(sign) in OPERATORS:
                 return OPERATORS[type(sign)](walk(inner))
             case ast.BinOp(left, sign, right) if type(sign) in OPERATORS:
@@ -52,6 +63,10 @@ def evaluate(text: str, sizes: Mapping[str, float]) -> float:
     if not math.isfinite(value):
         raise FormulaError(f"{text!r} has no finite value. Use smaller numbers, and no 1/0.")
     return value
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
 
 
 @lru_cache(maxsize=1024)

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,11 +14,12 @@ from leakgauge.pipeline.study.fields import (
     FieldType,
     Place,
     check_keys,
+    column_name,
     field_types,
     refuse,
     validated,
 )
-from leakgauge.pipeline.study.formula import FormulaError, evaluate, variables
+from leakgauge.pipeline.study.formula import FormulaError, evaluate, is_number, variables
 
 RANGE_KEYS = {"from", "to", "steps"}
 
@@ -30,7 +31,7 @@ class Formula:
 
 @dataclass(frozen=True)
 class Draft:
-    """One point of a part's grid, whose formulas still wait for n and d."""
+    """One point of a part's grid, whose formulas still wait for the settings that they use."""
 
     model: type[Settings]
     given: dict[str, Any]
@@ -41,7 +42,7 @@ class Draft:
 class Resolved:
     part: Any
     formulas: dict[Place, str] = field(default_factory=dict)
-    """The formula behind each setting that depends on n or d, by its path within the part."""
+    """The formula behind each setting that has one, by its path within the part."""
 
 
 class Axes:
@@ -137,28 +138,66 @@ class Axes:
         return [dict(zip(axes, point, strict=True)) for point in itertools.product(*axes.values())]
 
 
-def resolve(draft: Draft, sizes: Mapping[str, float]) -> Resolved:
-    """Work out the formulas and validate. A dataset's own n and d may refer to each other."""
-    kinds, formulas = field_types(draft.model), {}
-    own = {key: value for key, value in draft.given.items() if key in ("n", "d")}
-    sizes = {k: v for k, v in own.items() if isinstance(v, int | float)} | dict(sizes)
+def resolve(draft: Draft, known: Mapping[str, Any]) -> Resolved:
+    """Work out the formulas and validate. They may use the part's own numbers, and `known` ones."""
+    numbers = dict(_numbers(draft, ()))
+    formulas = {path: v.text for path, (v, _) in numbers.items() if isinstance(v, Formula)}
+    role = draft.place[-1] if draft.place else ""
+
+    def own(name: str, asking: Place) -> Place | None:
+        """The setting of this name. One beside the formula comes first, then one further out."""
+        if name in ("n", "d") and name in known:
+            return None
+        named = [p for p in numbers if name in (p[-1], column_name(role, p)) and p != asking]
+        for depth in reversed(range(len(asking))):
+            if near := [path for path in named if path[:depth] == asking[:depth]]:
+                if len(near) > 1:
+                    cure = " or ".join(column_name(role, path) for path in near)
+                    raise refuse((*draft.place, *asking), f"which {name} is meant? Write {cure}.")
+                return near[0]
+        return None
+
+    def number(path: Place, waiting: tuple[Place, ...] = ()) -> float:
+        value, kind = numbers[path]
+        if isinstance(value, Formula):
+            place = (*draft.place, *path)
+            if path in waiting:
+                raise refuse(place, "its formula depends on itself. Give one setting a number.")
+            used = {name: own(name, path) for name in variables(value.text)}
+            inner = {name: number(p, (*waiting, path)) for name, p in used.items() if p}
+            value = _evaluated(value.text, kind, {**known, **inner}, place)
+            numbers[path] = value, kind
+        return value
 
     def settle(value: Any, path: Place) -> Any:
         if isinstance(value, Draft):
-            inner = resolve(value, sizes)
-            formulas.update({(*path, *rest): text for rest, text in inner.formulas.items()})
-            return inner.part
-        if isinstance(value, dict) and kinds[path[0]].form == "named parts":
+            given = {key: settle(item, (*path, key)) for key, item in value.given.items()}
+            return validated(value.model, given, value.place)
+        if isinstance(value, dict):
             return {name: settle(item, (*path, name)) for name, item in value.items()}
-        if not isinstance(value, Formula):
-            return value
-        formulas[path] = value.text
-        return _evaluated(value.text, kinds[path[0]], sizes, (*draft.place, *path))
+        return number(path) if isinstance(value, Formula) else value
 
-    settled = {key: settle(value, (key,)) for key, value in own.items()}
-    sizes |= {key: value for key, value in settled.items() if isinstance(value, int)}
-    settled |= {key: settle(value, (key,)) for key, value in draft.given.items() if key not in own}
-    return Resolved(validated(draft.model, settled, draft.place), formulas)
+    return Resolved(settle(draft, ()), formulas)
+
+
+def names_used(draft: Draft) -> set[str]:
+    """The names in a part's formulas."""
+    formulas = (value for _, (value, _) in _numbers(draft, ()) if isinstance(value, Formula))
+    return {name for formula in formulas for name in variables(formula.text)}
+
+
+def _numbers(draft: Draft, path: Place) -> Iterator[tuple[Place, tuple[Any, FieldType]]]:
+    """Each number or formula in a part and the parts within it, defaults included, by its path."""
+    fields = draft.model.model_fields
+    for key, kind in field_types(draft.model).items():
+        value = draft.given.get(key, fields[key].default)
+        if isinstance(value, Draft):
+            yield from _numbers(value, (*path, key))
+        elif kind.form == "named parts" and isinstance(value, dict):
+            for name, inner in value.items():
+                yield from _numbers(inner, (*path, key, name))
+        elif isinstance(value, Formula) or is_number(value):
+            yield (*path, key), (value, kind)
 
 
 def _number(text: str, kind: FieldType, place: Place) -> Any:
@@ -176,9 +215,10 @@ def _number(text: str, kind: FieldType, place: Place) -> Any:
     return int(value) if kind.form == "integer" and value.is_integer() else value + 0.0
 
 
-def _evaluated(text: str, kind: FieldType, sizes: Mapping[str, float], place: Place) -> float:
+def _evaluated(text: str, kind: FieldType, known: Mapping[str, Any], place: Place) -> float:
     try:
-        value = evaluate(text, sizes)
+        value = evaluate(text, known)
     except FormulaError as error:
-        raise refuse(place, f"{error}{''.join(f' Or write {w}.' for w in kind.words)}") from None
+        words = f" Or write {' or '.join(kind.words)}." if kind.words else ""
+        raise refuse(place, f"{error}{words}") from None
     return round(value) if kind.form == "integer" else value

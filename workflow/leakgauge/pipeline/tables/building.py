@@ -1,5 +1,6 @@
 """Build all six tables from the planned shards, with one sweep in memory at a time."""
 
+import json
 import math
 import zipfile
 from collections import defaultdict
@@ -15,6 +16,13 @@ from leakgauge.pipeline.tables import schema
 from leakgauge.pipeline.tables.curves import STATUS_NAMES, Curve
 from leakgauge.pipeline.tables.exponents import Point, exponent_rows
 from leakgauge.pipeline.tables.intervals import half_width, mean_of_known
+from leakgauge.pipeline.tables.thresholds import (
+    Summary,
+    searched_threshold,
+    strongest_curve,
+    strongest_search,
+    swept_threshold,
+)
 from leakgauge.pipeline.tables.writing import Block, Row, TableSet, make_schema
 from leakgauge.pipeline.trials.replicates import unpack_type
 
@@ -74,29 +82,64 @@ class TableBuilder:
     def _trials(self) -> Iterator[Block]:
         """Streams the trials, and gathers their summaries and thresholds on the way."""
         for sweep in self._outline["trials"]:
-            count, variants = sweep["replicates"], sweep["variants"]
-            assessed = self._load(sweep["shards"], count)
-            limits = [assessed.pop(name) for name in PER_VARIANT]
-            scored = [(a["columns"], self._load(a["shards"], count)) for a in sweep["attacks"]]
-            for variant, columns in enumerate(variants):
-                chosen = np.flatnonzero(assessed["variant"] == variant).reshape(count, -1).T
-                curve = Curve(
-                    sweep,
-                    sweep["columns"] | columns,
-                    _arranged(assessed, chosen),
-                    unpack_type(assessed["secret_type"]),
-                    assessed.get("prior_values"),
-                    *(rows[variant :: len(variants)][:count] for rows in limits),
+            yield from self._searched(sweep) if sweep["precision"] else self._swept(sweep)
+
+    def _swept(self, sweep: Row) -> Iterator[Block]:
+        count = sweep["replicates"]
+        assessed = self._load(sweep["shards"], count)
+        loaded = [(attack, self._load(attack["shards"], count)) for attack in sweep["attacks"]]
+        for variant in range(len(sweep["variants"])):
+            curve = _curve(sweep, variant, assessed, variant)
+            attacks, summaries = [], []
+            for attack, arrays in loaded:
+                if picks := attack["picks"][variant]:
+                    mask = np.isin(curve.assessed["level"][:, 0], picks)
+                    own = _arranged(arrays, np.flatnonzero(arrays["variant"] == variant), count)
+                    yield from curve.only(mask).trial_blocks(attack["columns"], own)
+                    attacks.append((attack["columns"], mask))
+                    summaries.append(self._summarise(curve.only(mask), attack["columns"], own))
+            for target, each in zip(sweep["targets"], zip(*summaries, strict=True), strict=True):
+                pairs = list(zip(attacks, each, strict=True))
+                found = [
+                    (attack, swept_threshold(curve.scales[mask], one, target), one["failed"].any())
+                    for (attack, mask), one in pairs
+                ]
+                best = strongest_curve([(mask, one) for (_, mask), one in pairs])
+                self._add_thresholds(
+                    curve, target, found, swept_threshold(curve.scales, best, target)
                 )
-                summaries = []
-                for attack, arrays in scored:
-                    own = _arranged(arrays, chosen)
-                    yield from curve.trial_blocks(attack, own)
-                    summaries.append((attack, curve.summary(attack, own)))
-                    cells = curve.cells(attack)
-                    self._summary.append((cells, np.arange(len(cells)), summaries[-1][1]))
-                for row in curve.thresholds(summaries):
-                    self._add_threshold(row, sweep["tied"])
+
+    def _searched(self, sweep: Row) -> Iterator[Block]:
+        loaded = [(a, load_arrays(self._paths[a["shards"]][0])) for a in sweep["attacks"]]
+        for variant, mark in enumerate(sweep["marks"]):
+            searches = []
+            for attack, arrays in loaded:
+                if attack["picks"][variant]:
+                    curve = _curve(sweep, variant, _within(arrays, f"{mark}-assessed-"), 0)
+                    scored = _within(arrays, f"{mark}-scored-")
+                    own = _arranged(scored, np.arange(len(scored["status"])), sweep["replicates"])
+                    yield from curve.trial_blocks(attack["columns"], own)
+                    failed = self._summarise(curve, attack["columns"], own)[0]["failed"].any()
+                    thresholds = json.loads(str(arrays[f"{mark}-found"]))
+                    searches.append((attack["columns"], thresholds, failed))
+            for place, target in enumerate(sweep["targets"]):
+                found = [(a, searched_threshold(each[place]), bad) for a, each, bad in searches]
+                best = strongest_search([row for _, row, _ in found], sweep["precision"])
+                self._add_thresholds(curve, target, found, best)
+
+    def _summarise(self, curve: Curve, attack: Row, scored: Mapping[str, Array]) -> list[Summary]:
+        """The summary for each target, which is also kept for its table."""
+        cells = curve.cells(attack)
+        summaries = [curve.summary(attack, scored, target) for target in curve.sweep["targets"]]
+        self._summary += [(cells, np.arange(len(cells)), one) for one in summaries]
+        return list(summaries)
+
+    def _add_thresholds(
+        self, curve: Curve, target: float, found: list[tuple[Row, Row, bool]], best: Row
+    ) -> None:
+        strongest = {"attack": "best"}, best, any(failed for _, _, failed in found)
+        for row in curve.threshold_rows(target, [*found, strongest]):
+            self._add_threshold(row, curve.sweep["tied"])
 
     def _add_threshold(self, row: Row, tied: list[str]) -> None:
         self._thresholds.append(row)
@@ -110,16 +153,46 @@ class TableBuilder:
         for sweep in self._outline["trials"]:
             if sweep["columns"].get("dataset_shuffle") is None:
                 continue
+            for variant, level, scale, rows, mu in self._record_cells(sweep):
+                cell = sweep["columns"] | sweep["variants"][variant] | sweep["levels"][level]
+                own = {"row": rows, "mu": mu}
+                yield [cell | {"noise_scale": scale}], np.zeros(len(mu), dtype=int), own
+
+    def _record_cells(self, sweep: Row) -> Iterator[tuple[int, int, float, Array, Array]]:
+        """Each cell's release, level and scale, with the records' rows and their μ."""
+        if not sweep["precision"]:
             first = self._load(sweep["shards"], 1)
             for (variant, level, scale), mu in zip(
                 first["record_cell"], first["record_mu"], strict=True
             ):
-                cell = (
-                    sweep["columns"] | sweep["variants"][int(variant)] | sweep["levels"][int(level)]
-                )
-                own = {"row": first["rows"], "mu": mu}
-                yield [cell | {"noise_scale": scale}], np.zeros(len(mu), dtype=int), own
+                yield int(variant), int(level), scale, first["rows"], mu
+            return
+        shards = (load_arrays(self._paths[attack["shards"]][0]) for attack in sweep["attacks"])
+        arrays = {name: array for shard in shards for name, array in shard.items()}
+        for variant, mark in enumerate(sweep["marks"]):
+            own = _within(arrays, f"{mark}-assessed-")
+            yield variant, 0, own["record_cell"][0, 2], own["rows"], own["record_mu"][0]
 
 
-def _arranged(arrays: Mapping[str, Any], chosen: Array) -> dict[str, Array]:
+def _curve(sweep: Row, variant: int, assessed: Mapping[str, Array], place: int) -> Curve:
+    """One of the sweep's releases, which stands at `place` among those of `assessed`."""
+    count, every = sweep["replicates"], assessed["variant"].max() + 1
+    cells = {name: array for name, array in assessed.items() if name not in PER_VARIANT}
+    return Curve(
+        sweep,
+        sweep["columns"] | sweep["variants"][variant],
+        _arranged(cells, np.flatnonzero(assessed["variant"] == place), count),
+        unpack_type(assessed["secret_type"]),
+        assessed.get("prior_values"),
+        *(assessed[name][place::every][:count] for name in PER_VARIANT),
+    )
+
+
+def _arranged(arrays: Mapping[str, Any], rows: Array, replicates: int) -> dict[str, Array]:
+    """These rows, which run through the cells of each replicate in turn, as cells × replicates."""
+    chosen = rows.reshape(replicates, -1).T
     return {name: values[chosen] for name, values in arrays.items() if name not in ONCE}
+
+
+def _within(arrays: Mapping[str, Array], prefix: str) -> dict[str, Array]:
+    return {n.removeprefix(prefix): array for n, array in arrays.items() if n.startswith(prefix)}

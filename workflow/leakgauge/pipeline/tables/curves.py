@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,9 @@ import numpy as np
 from leakgauge.core import Array, Categorical, Secret, Status
 from leakgauge.methods.bounds.ceiling import ceiling_threshold
 from leakgauge.methods.bounds.information import Information, information_threshold
-from leakgauge.pipeline.tables.intervals import crossing, half_width, mean_of_known
+from leakgauge.pipeline.tables.intervals import half_width, mean_of_known
 from leakgauge.pipeline.tables.writing import GROUP_ROWS, Block, Row
+from leakgauge.pipeline.trials.sweep import NOT_RUN
 
 STATUS_NAMES = np.array([status.name.lower() for status in Status])
 ASSESSED = (
@@ -53,17 +54,18 @@ class Curve:
 
     def cells(self, attack: Row) -> list[Row]:
         levels = self.assessed["level"][:, 0].tolist()
-        scales = _shared_value(self.assessed["scale"]).tolist()
         return [
             self.columns | attack | self.sweep["levels"][level] | {"noise_scale": scale}
-            for level, scale in zip(levels, scales, strict=True)
+            for level, scale in zip(levels, self.scales.tolist(), strict=True)
         ]
 
     def trial_blocks(self, attack: Row, scored: Mapping[str, Array]) -> Iterator[Block]:
         cells, shape = self.cells(attack), scored["hamming"].shape
         hamming, status = scored["hamming"].ravel(), scored["status"].ravel()
         for start in range(0, hamming.size, GROUP_ROWS):
-            span = np.arange(start, min(start + GROUP_ROWS, hamming.size))
+            span = start + np.flatnonzero(status[start : start + GROUP_ROWS] != NOT_RUN)
+            if not span.size:
+                continue
             cell, replicate, draw = np.unravel_index(span, shape)
             wrong = np.where(status[span] == Status.OK, hamming[span], np.nan)
             own = {
@@ -77,10 +79,10 @@ class Curve:
             }
             yield cells[cell[0] : cell[-1] + 1], cell - cell[0], own
 
-    def summary(self, attack: Row, scored: Mapping[str, Array]) -> dict[str, Array]:
-        status, target = scored["status"], self.sweep["target"]
+    def summary(self, attack: Row, scored: Mapping[str, Array], target: float) -> dict[str, Array]:
+        status = scored["status"]
         cells, replicates, draws = status.shape
-        good = status == Status.OK
+        good, run = status == Status.OK, status != NOT_RUN
         accuracy = np.where(good, 1 - scored["hamming"] / self.records, np.nan)
         # Records share their noise and draws share their dataset, so neither is a unit otherwise.
         units = accuracy[:, 0] if replicates == 1 else mean_of_known(accuracy)
@@ -94,12 +96,13 @@ class Curve:
         for name in ("ceiling", "information_ceiling"):
             columns[f"{name}_holds"] = ~np.isnan(columns[name]) & self.sweep["independent"]
         return columns | {
-            "trials": np.full(cells, replicates * draws),
-            "failed": (~good).sum(axis=(1, 2)),
+            "trials": run.sum(axis=(1, 2)),
+            "failed": (run & ~good).sum(axis=(1, 2)),
             "accuracy": mean,
             "accuracy_low": np.clip(mean - margin, 0, 1),
             "accuracy_high": np.clip(mean + margin, 0, 1),
             "target": np.full(cells, target, dtype=float),
+            "precision": np.full(cells, self.sweep["precision"], dtype=float),
             "success_rate": mean_of_known(succeeded),
             "exposed_precision": columns["exposed"] / np.where(confident > 0, confident, np.nan),
             "decimals_to_keep": np.fmin.reduce(scored["decimals_to_keep"], axis=1),
@@ -111,40 +114,27 @@ class Curve:
             "status": STATUS_NAMES[status.max(axis=(1, 2))],
         }
 
-    def thresholds(self, summaries: Sequence[tuple[Row, Mapping[str, Array]]]) -> list[Row]:
-        """A row for each attack, and one for the strongest at each scale."""
-        ends = ("accuracy", "accuracy_low", "accuracy_high")
-        stacked = {name: np.array([s[name] for _, s in summaries]) for name in (*ends, "failed")}
-        winner = np.nan_to_num(stacked["accuracy"], nan=-1).argmax(axis=0)
-        best = {name: stacked[name][winner, np.arange(len(winner))] for name in ends}
-        best["failed"] = stacked["failed"].sum(axis=0)
+    @property
+    def scales(self) -> Array:
+        return _shared_value(self.assessed["scale"])
 
-        first, target = summaries[0][1], self.sweep["target"]
-        scales = _shared_value(self.assessed["scale"])
-        order = np.argsort(scales, kind="stable")
-        baseline = np.fmax(first["majority"], first["imputation"]).max()
-        limits = self._limits(target)
-        rows = []
-        for attack, curve in (*summaries, ({"attack": "best"}, best)):
-            middle, low, high = (crossing(scales[order], curve[e][order], target) for e in ends)
-            status = "target_below_baseline" if target <= baseline else middle.status
-            rows.append(
-                self.columns
-                | attack
-                | {
-                    "target": target,
-                    "threshold": middle.scale if middle.status == "ok" else None,
-                    # Past the largest scale tried, all that is known is a lower end.
-                    "threshold_low": low.between[0] if low.between else low.scale,
-                    "threshold_high": max(high.between or [high.scale])
-                    if high.status == "ok"
-                    else None,
-                    **limits,
-                    "release_rms": float(first["release_rms"][0]),
-                    "status": "attack_failed" if curve["failed"].any() else status,
-                }
-            )
-        return rows
+    def only(self, mask: Array) -> "Curve":
+        """The cells that one attack takes."""
+        return replace(self, assessed={name: rows[mask] for name, rows in self.assessed.items()})
+
+    def threshold_rows(self, target: float, found: Sequence[tuple[Row, Row, bool]]) -> list[Row]:
+        """A row for each attack, from its threshold and whether any of its trials failed."""
+        majority, imputation, rms = (
+            _shared_value(self.assessed[name]) for name in ("majority", "imputation", "release_rms")
+        )
+        shared = self.columns | self._limits(target) | {"target": target, "release_rms": rms[0]}
+        shared["precision"] = self.sweep["precision"]
+        guessable = {"status": "target_below_baseline"}
+        flag = guessable if target <= np.fmax(majority, imputation).max() else {}
+        return [
+            shared | attack | threshold | ({"status": "attack_failed"} if failed else flag)
+            for attack, threshold, failed in found
+        ]
 
     def _limits(self, target: float) -> Row:
         """The scale at which each ceiling falls to the target."""

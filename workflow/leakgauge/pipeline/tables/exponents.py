@@ -27,7 +27,8 @@ def exponent_rows(points: Iterable[Point]) -> Iterator[Row]:
         for over, other in (("n", "d"), ("d", "n")):
             if over not in point.tied and point.value > 0:
                 fixed = None if other in point.tied else cell[other]
-                group = cell["experiment"], cell["series"], cell.get("attack"), fixed
+                group: tuple = cell["experiment"], cell["series"], cell.get("attack"), fixed
+                group += (cell.get("target"),)
                 groups[over, point.quantity, *group][cell[over]] = point
     for (over, quantity, *_), members in groups.items():
         if len(members) > 1:

@@ -7,9 +7,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from leakgauge.core import Array
-
-# Accuracy that falls this far from one scale to the next may do so in a step, anywhere between.
-STEEP_DROP = 0.15
+from leakgauge.pipeline.trials.threshold import STEEP_DROP
 
 
 def mean_of_known(values: Array) -> Array:

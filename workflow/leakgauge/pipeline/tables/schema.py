@@ -30,7 +30,7 @@ SUMMARY = {
     "trials": int,
     "failed": int,
     "scored": int,
-    **_floats("accuracy accuracy_low accuracy_high target success_rate"),
+    **_floats("accuracy accuracy_low accuracy_high target precision success_rate"),
     **_floats("balanced_accuracy auc tpr_at_1pct_fpr tpr_at_0_1pct_fpr rms_error"),
     "class_accuracy": str,
     **_floats("exposed exposed_positive exposed_precision"),
@@ -43,7 +43,7 @@ SUMMARY = {
     "status": str,
 }
 THRESHOLDS = {
-    **_floats("target threshold threshold_low threshold_high ceiling_threshold"),
+    **_floats("target precision threshold threshold_low threshold_high ceiling_threshold"),
     **_floats("information_threshold release_rms"),
     "status": str,
 }
@@ -51,6 +51,6 @@ EXPONENTS = {
     "quantity": str,
     "over": str,
     "points": int,
-    **_floats("exponent exponent_low exponent_high"),
+    **_floats("target exponent exponent_low exponent_high"),
 }
 RECORDS = {"row": int, "mu": float}

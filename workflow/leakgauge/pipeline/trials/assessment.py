@@ -10,7 +10,7 @@ from leakgauge.methods.bounds.ceiling import ceiling
 from leakgauge.methods.bounds.information import Information, count_entropy, signal_spectrum
 from leakgauge.methods.bounds.kernel_paper import hamming_bound
 from leakgauge.methods.bounds.privacy import Guarantee, largest_delta
-from leakgauge.methods.datasets import Dataset, RealDataset
+from leakgauge.methods.datasets import Dataset
 from leakgauge.methods.noise import DEFAULT_DELTA, Noise
 from leakgauge.methods.releases import Channel, Mechanism, Release
 from leakgauge.methods.releases.marginals import Sums
@@ -37,22 +37,18 @@ Row = dict[str, float]
 class Assessor:
     """Builds a row for each replicate, release and scale.
 
-    `first` is the assessment that holds replicate 0, whose `auto` scales all replicates share.
+    `auto` has each release's `auto` scales, which all replicates share. Those that it lacks come
+    from the first replicate.
     """
 
-    def __init__(self, sweep: Sweep, dataset: Dataset, first: Mapping[str, Array] | None) -> None:
+    def __init__(
+        self, sweep: Sweep, dataset: Dataset, auto: Mapping[int, list[float]] | None = None
+    ) -> None:
         self._sweep = sweep
-        self._real_secret = isinstance(dataset, RealDataset) and not (
-            dataset.shuffle or dataset.plant
-        )
+        self._real_secret = dataset.follows_columns
         self._delta = getattr(sweep.noise, "delta", DEFAULT_DELTA)
-        self._auto: dict[int, list[float]] = {}
+        self._auto = dict(auto or {})
         self._vectors: dict[str, list[Array]] = {name: [] for name in VECTORS}
-        if first is not None:
-            level = sweep.levels.index(("scale", "auto"))
-            auto = (first["replicate"] == 0) & (first["level"] == level)
-            for variant in range(len(sweep.releases)):
-                self._auto[variant] = first["scale"][auto & (first["variant"] == variant)].tolist()
 
     def assess(self, replicates: Iterable[Replicate]) -> dict[str, Array]:
         rows, table = [], {}
@@ -96,9 +92,10 @@ class Assessor:
             "release_rms": release_rms(mechanism, replicate),
         }
         rows: list[Row] = []
-        for level, (unit, value) in enumerate(self._sweep.levels):
+        for level in self._sweep.levels_of(variant):
+            unit, value = self._sweep.levels[level]
             if value == "auto":
-                scales = self._auto_scales(variant, mechanism, sound)
+                scales = self._auto_scales(variant, mechanism)
             elif unit == "epsilon":
                 nominal = guarantee or (mechanism.nominal() if sound else None)
                 scales = [nominal.scale(value, self._delta) if nominal else np.nan]
@@ -133,11 +130,9 @@ class Assessor:
         self._vectors["spectrum"].append(spectrum)
         self._vectors["entropy"].append(np.array(information.entropy))
 
-    def _auto_scales(self, variant: int, mechanism: Mechanism, sound: bool) -> list[float]:
+    def _auto_scales(self, variant: int, mechanism: Mechanism) -> list[float]:
         if variant not in self._auto:
-            low, high = mechanism.scale_range() if sound else (0.1, 0.1)
-            flips = self._sweep.noise.guarantee == "flip"
-            self._auto[variant] = lattice(low, high, 0.5 if flips else np.inf)
+            self._auto[variant] = lattice(*scale_range(mechanism, self._sweep.noise))
         return self._auto[variant]
 
     def _privacy(self, guarantee: Guarantee | None, scale: float) -> Row:
@@ -148,6 +143,20 @@ class Assessor:
             row["epsilon"] = guarantee.epsilon(scale, self._delta)
             row["delta"] = 0.0 if guarantee.mu is None else self._delta
         return row
+
+
+def auto_scales(sweep: Sweep, first: Mapping[str, Array]) -> dict[int, list[float]]:
+    """Each release's `auto` scales, from the assessment that holds replicate 0."""
+    auto = (first["replicate"] == 0) & (first["level"] == sweep.levels.index(("scale", "auto")))
+    variants = range(len(sweep.releases))
+    return {one: first["scale"][auto & (first["variant"] == one)].tolist() for one in variants}
+
+
+def scale_range(mechanism: Mechanism, noise: Noise) -> tuple[float, float, float]:
+    """The two scales between which accuracy falls, and the largest that the noise allows."""
+    sound = all(channel.query.matrix.well_conditioned for channel in mechanism.channels)
+    low, high = mechanism.scale_range() if sound else (0.1, 0.1)
+    return low, high, 0.5 if noise.guarantee == "flip" else np.inf
 
 
 def limits(mechanism: Mechanism, data: Data, scored: Array) -> tuple[Array | None, Information]:

@@ -1,6 +1,6 @@
 """Publish with noise, attack, and score. The secret goes to the first step and the last only."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,7 +11,7 @@ from leakgauge.methods.attacker import Attacker, View
 from leakgauge.methods.attacks import Attack
 from leakgauge.methods.releases import Mechanism
 from leakgauge.pipeline.trials.replicates import Replicate
-from leakgauge.pipeline.trials.sweep import Sweep, batch_draws
+from leakgauge.pipeline.trials.sweep import Sweep, batch_draws, release_mark
 
 PROVEN = ("certain", "certain_positive", "proof_complete")
 
@@ -22,19 +22,47 @@ def run_trials(
     draws: int,
     replicates: Iterable[Replicate],
     cells: Mapping[str, Array],
+    earlier: Iterable[Mapping[str, Array]] = (),
 ) -> dict[str, Array]:
-    """Attack the assessed `cells`. The result has their order, for these replicates."""
-    results = []
+    """Attack the sweep's share of the assessed `cells`, in their order, on these replicates.
+
+    A cell that one of the `earlier` results holds is copied from there.
+    """
+    held: dict[tuple, tuple[Mapping[str, Array], int]] = {}
+    for shard in earlier:
+        keys = zip(*(shard[name].tolist() for name in ("replicate", "mark", "scale")), strict=True)
+        held |= {key: (shard, row) for row, key in enumerate(keys)}
+    results, marks = [], [release_mark(release) for release in sweep.releases]
     for replicate in replicates:
-        data, stream = replicate.data, replicate.stream
-        for variant, release in enumerate(sweep.releases):
-            own = (cells["replicate"] == replicate.number) & (cells["variant"] == variant)
-            mechanism = release.mechanism(data.public, data.secret_type, sweep.noise, stream)
-            scales = cells["scale"][own]
-            result = attack_scales(mechanism, attack, data, stream, scales, draws, sweep.attacker)
-            results.append(result | {"replicate": cells["replicate"][own]})
-            del mechanism  # Two matrices may not fit in memory.
-    return {name: np.concatenate([result[name] for result in results]) for name in results[0]}
+        data, stream, rows = (
+            replicate.data,
+            replicate.stream,
+            cells["replicate"] == replicate.number,
+        )
+        for variant, (release, mark) in enumerate(zip(sweep.releases, marks, strict=True)):
+            own = rows & (cells["variant"] == variant)
+            scales = cells["scale"][own][np.isin(cells["level"][own], sweep.levels_of(variant))]
+            copies = [held.get((replicate.number, mark, scale)) for scale in scales.tolist()]
+            new = np.array([copy is None for copy in copies], dtype=bool)
+            parts = [{n: a[c[1] : c[1] + 1] for n, a in c[0].items()} for c in copies if c]
+            if new.any():
+                mechanism = release.mechanism(data.public, data.secret_type, sweep.noise, stream)
+                trial = mechanism, attack, data, stream
+                parts.insert(0, attack_scales(*trial, scales[new], draws, sweep.attacker))
+                del mechanism, trial  # Two matrices may not fit in memory.
+            if parts:
+                order = np.argsort(np.argsort(~new, kind="stable"))
+                named = {"replicate": replicate.number, "variant": variant, "mark": mark}
+                results.append(
+                    {name: array[order] for name, array in _joined(parts).items()}
+                    | {name: np.full(len(scales), value) for name, value in named.items()}
+                    | {"scale": scales}
+                )
+    return _joined(results)
+
+
+def _joined(parts: Sequence[Mapping[str, Array]]) -> dict[str, Array]:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 def attack_scales(
@@ -45,20 +73,25 @@ def attack_scales(
     scales: Array,
     draws: int,
     attacker: Attacker | None = None,
+    done: int = 0,
 ) -> dict[str, Array]:
-    """`hamming` and `status` as scales × draws, and each measure's mean over the good draws."""
+    """`hamming` and `status` as scales × draws, and each measure's mean over the good draws.
+
+    The first `done` draws are left out.
+    """
     draws, classes = draws if mechanism.random else 1, data.secret_type.width
     trials = _Trials(mechanism, attack, (attacker or Attacker()).view(data, stream))
-    hamming = np.zeros((len(scales), draws), dtype=np.int32)
-    status = np.zeros((len(scales), draws), dtype=np.int8)
+    hamming = np.zeros((len(scales), draws - done), dtype=np.int32)
+    status = np.zeros((len(scales), draws - done), dtype=np.int8)
     totals = {name: np.zeros(len(scales)) for name in (*MEASURES, *PROVEN)}
     totals["class_accuracy"] = np.zeros((len(scales), classes))
     measured, decimals = set(), np.full(len(scales), np.nan)
     rows = sum(channel.query.matrix.shape[0] for channel in mechanism.channels)
     width = batch_draws(rows, classes * len(data.secret))
-    for first in range(0, draws, width):
-        span = slice(first, min(first + width, draws))
-        outcomes = trials.outcomes(scales, stream.child("noise", first), span.stop - first)
+    for first in range(done - done % width, draws, width):
+        batch = range(max(done - first, 0), min(width, draws - first))
+        span = slice(first + batch.start - done, first + batch.stop - done)
+        outcomes = trials.outcomes(scales, stream.child("noise", first), batch)
         for place, outcome in enumerate(outcomes):
             measures = trials.score(outcome)
             status[place, span] = outcome.status
@@ -73,6 +106,22 @@ def attack_scales(
         for name, total in totals.items()
     }
     return {"hamming": hamming, "status": status, "decimals_to_keep": decimals, **means}
+
+
+def joined_draws(first: Mapping[str, Array], later: Mapping[str, Array]) -> dict[str, Array]:
+    """One result of `attack_scales` from two, for the same scales and consecutive draws."""
+    counts = np.array([(part["status"] == Status.OK).sum(axis=1) for part in (first, later)])
+    shares, joined = counts / np.maximum(counts.sum(axis=0), 1), {}
+    for name in first:
+        pair = first[name], later[name]
+        if name in ("hamming", "status"):
+            joined[name] = np.hstack(pair)
+        elif name == "decimals_to_keep":
+            joined[name] = np.fmin(*pair)
+        else:
+            mean = (shares[0] * pair[0].T + shares[1] * pair[1].T).T
+            joined[name] = np.where(np.isnan(mean), np.fmin(*pair), mean)
+    return joined
 
 
 @dataclass(frozen=True)
@@ -98,9 +147,10 @@ class _Trials:
         scored = self._type.entries(view.scored[view.attacked])
         self._entries = slice(None) if scored.all() else scored
 
-    def outcomes(self, scales: Array, stream: Stream, count: int) -> Iterator[_Outcome]:
-        """One for each scale, all from the same draws."""
-        mechanism, draws = self._mechanism, self._mechanism.draw(stream, count)
+    def outcomes(self, scales: Array, stream: Stream, batch: range) -> Iterator[_Outcome]:
+        """One for each scale, all from this range of the stream's draws."""
+        mechanism = self._mechanism
+        draws = [own[..., batch.start :] for own in mechanism.draw(stream, batch.stop)]
         # Unknown records add noise that does not grow with the scale, and so change the weights.
         affine = self._attack.affine and mechanism.affine and self._view.complete
         if not (affine and len(scales) > 2 and scales.max() > 0):

@@ -18,7 +18,7 @@ class Replicate:
     data: Data
     stream: Stream
     imputation: float
-    """NaN for a sampled or planted secret, which is independent of the public columns."""
+    """NaN for a secret that is drawn independently of the public columns."""
     prior_values: Array | None = None
     """The values that a real continuous secret takes, in order, from which a control draws."""
 
@@ -32,9 +32,11 @@ def replicate_stream(seed: int, dataset: Dataset, n: int, number: int) -> Stream
 
 def draw_replicates(seed: int, dataset: Dataset, numbers: range) -> dict[str, Array]:
     """A block of replicates. A real table's public columns are held once."""
+    folds = Stream.of(seed, "folds")
     if isinstance(dataset, SampledDataset):
         drawn = [dataset.sample(replicate_stream(seed, dataset, dataset.n, k)) for k in numbers]
-        first, imputation = drawn[0], [np.nan] * len(drawn)
+        first = drawn[0]
+        imputation = [impute(data, folds) if dataset.dependence else np.nan for data in drawn]
         matrices = np.array([data.public.matrix for data in drawn])
         arrays = {"matrix": matrices.astype(bool) if dataset.binary else matrices}
     else:
@@ -43,7 +45,6 @@ def draw_replicates(seed: int, dataset: Dataset, numbers: range) -> dict[str, Ar
         streams = [replicate_stream(seed, dataset, len(first.secret), k) for k in numbers]
         drawn = [dataset.replicate(first, stream) for stream in streams]
         distinct = drawn if dataset.shuffle else [first]
-        folds = Stream.of(seed, "folds")
         imputation = [np.nan if dataset.plant else impute(data, folds) for data in distinct]
         arrays = _table_arrays(first)
         if dataset.plant:

@@ -1,18 +1,24 @@
 """The cells that share a job: one noise law, with every batched release and noise level."""
 
 import math
+from dataclasses import dataclass
 from typing import Literal
 
-from leakgauge.core import Settings
+from leakgauge.core import Settings, digest
 from leakgauge.methods.attacker import Attacker
-from leakgauge.methods.noise import Noise
+from leakgauge.methods.noise import Noise, Swept
 from leakgauge.methods.releases import Release
 
 STEPS_PER_DECADE = 12
 # Planning cannot know how many scales `auto` will take. This is typical.
 TYPICAL_AUTO_SCALES = 40
+TYPICAL_SEARCH_SCALES = 8
+NOT_RUN = -1
+"""In place of a status, for a trial that a search did not need."""
 
-Level = tuple[Literal["scale", "epsilon"], float | Literal["auto"]]
+Level = tuple[Literal["scale", "epsilon"], float | Swept]
+Picks = tuple[tuple[int, ...], ...]
+"""For each release, the places of its levels."""
 
 
 class Sweep(Settings):
@@ -20,6 +26,16 @@ class Sweep(Settings):
     noise: Noise
     levels: tuple[Level, ...]
     attacker: Attacker = Attacker()
+    picks: Picks | None = None
+    """None gives every release every level."""
+
+    def levels_of(self, variant: int) -> tuple[int, ...]:
+        return tuple(range(len(self.levels))) if self.picks is None else self.picks[variant]
+
+    @property
+    def variants(self) -> int:
+        """How many releases have a cell."""
+        return len(self.releases) if self.picks is None else sum(map(bool, self.picks))
 
     @property
     def has_auto(self) -> bool:
@@ -27,8 +43,33 @@ class Sweep(Settings):
 
     @property
     def typical_cells(self) -> int:
-        scales = len(self.levels) + self.has_auto * (TYPICAL_AUTO_SCALES - 1)
-        return len(self.releases) * scales
+        scales = [typical_scales(value) for _, value in self.levels]
+        return sum(scales[at] for one in range(len(self.releases)) for at in self.levels_of(one))
+
+
+@dataclass(frozen=True)
+class Goal:
+    """What `scale: search` is after."""
+
+    targets: list[float]
+    precision: float
+    replicates: int
+    kept: int = 1
+    """How many replicates keep their matrices in memory from one round to the next."""
+
+    def typical_draws(self, records: int) -> int:
+        """For each replicate and scale tried. Accuracy varies between draws as 1/√records."""
+        trials = len(self.targets) * max(10, 10 / records / self.precision**2)
+        return math.ceil(trials / self.replicates)
+
+
+def typical_scales(level: object) -> int:
+    return {"auto": TYPICAL_AUTO_SCALES, "search": TYPICAL_SEARCH_SCALES}.get(str(level), 1)
+
+
+def release_mark(release: Release) -> int:
+    """Tells a release from the others of its sweep, wherever in the sweep it stands."""
+    return int(digest([getattr(release, name) for name in release.batched])[:15], 16)
 
 
 def lattice(low: float, high: float, limit: float = math.inf) -> list[float]:
