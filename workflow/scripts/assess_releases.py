@@ -11,7 +11,7 @@ with current_job() as job:
     sweep = Sweep.model_validate(job.settings["sweep"])
     dataset = Dataset.model_validate(job.settings["dataset"])
     first = next(map(load_arrays, job.paths("assessments")), None)
-    cells = Assessor(sweep, dataset, first and auto_scales(sweep, first)).assess(
+    cells = Assessor(sweep, dataset, auto_scales(sweep, first) if first else None).assess(
         load_replicates(job)
     )
     job.check_files()

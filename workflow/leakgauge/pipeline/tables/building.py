@@ -135,7 +135,7 @@ class TableBuilder:
         return list(summaries)
 
     def _add_thresholds(
-        self, curve: Curve, target: float, found: list[tuple[Row, Row, bool]], best: Row
+        self, curve: Curve, target: float, found: list[tuple[Row, Row, Any]], best: Row
     ) -> None:
         strongest = {"attack": "best"}, best, any(failed for _, _, failed in found)
         for row in curve.threshold_rows(target, [*found, strongest]):

@@ -31,7 +31,7 @@ def search_thresholds(
 
     The first two are laid out as a sweep's are. A release that `earlier` holds is copied from it.
     """
-    results = {}
+    results: dict[str, Array] = {}
     for variant, release in enumerate(sweep.releases):
         if sweep.levels_of(variant):
             mark = f"{release_mark(release)}-"
@@ -121,7 +121,7 @@ class _Ledger:
         arrays["status"] = np.full((len(cells), draws), NOT_RUN, np.int8)
         for row, cell in enumerate(cells):
             for name, values in self._trials.get(cell, {}).items():
-                arrays[name][row : row + 1][(..., *map(slice, values.shape[1:]))] = values
+                arrays[name].reshape(len(cells), -1)[row, : values.size] = values.ravel()
         return scales, arrays
 
     def _done(self, number: int, scale: float) -> int:
