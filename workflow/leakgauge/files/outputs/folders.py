@@ -36,6 +36,8 @@ class Listed:
 
 def list_outputs(outputs: Sequence[Path]) -> list[Listed]:
     """Every file among `outputs` or anywhere below them, once each and in a natural order."""
+    if not outputs:
+        raise LeakgaugeError("there is nothing to check. Name at least one file or folder.")
     found: dict[Path, Listed] = {}
     for output in outputs:
         if not output.exists():

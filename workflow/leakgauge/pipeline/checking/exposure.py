@@ -128,9 +128,13 @@ class Exposure:
         ]:
             votes: Counter[int] = Counter()
             for files, count in needs:
-                votes.update(dict.fromkeys(sorted(files), count))
+                votes.update(dict.fromkeys(sorted(files, key=self._rather_lost), count))
             chosen.append(votes.most_common(1)[0][0])
         return [self.entries[place] for place in chosen or self.by_leverage()[:1]]
+
+    def _rather_lost(self, place: int) -> tuple[bool, int]:
+        """Of equally guilty files, one on a subset of the rows goes first, and then the latest."""
+        return not any(release.where for release in self.entries[place].releases), -place
 
     def by_leverage(self) -> list[int]:
         """The files' places, from the one whose cells weigh most on the exposed records."""
@@ -144,22 +148,32 @@ class Exposure:
         return np.argsort(-totals, kind="stable").tolist()
 
 
-def choose_withheld(first: Exposure, passes: Callable[[Exposure], bool]) -> list[Entry]:
+def choose_withheld(
+    first: Exposure, passes: Callable[[Exposure], bool], most_certain: float
+) -> list[Entry]:
     """A small set of files without which the rest `passes`, as a full attack on the rest confirms.
 
     Proofs name the files to take out. Where there are none, the most telling files go, twice as
-    many each time. Then the last ones taken out are offered back.
+    many each time. Then the last ones taken out are offered back. Nothing passes with more than
+    `most_certain` certain records, which one linear program can often show.
     """
 
     def without(withheld: Sequence[Entry]) -> Exposure | None:
         gone = {entry.name for entry in withheld}
-        kept = [entry for entry in first.entries if entry.name not in gone]
-        return Exposure(first.data, kept) if kept else None
+        if not (kept := [entry for entry in first.entries if entry.name not in gone]):
+            return None
+        quick = Exposure(first.data, kept, budget=0)
+        return (
+            quick if quick.disclosure.certain.sum() > most_certain else Exposure(first.data, kept)
+        )
+
+    def fails(exposure: Exposure) -> bool:
+        return exposure.disclosure.certain.sum() > most_certain or not passes(exposure)
 
     withheld: list[Entry] = []
     current: Exposure | None = first
     count = 1
-    while current and not passes(current):
+    while current and fails(current):
         if current.disclosure.certain.any():
             withheld += current.culprits()
         else:
@@ -168,6 +182,6 @@ def choose_withheld(first: Exposure, passes: Callable[[Exposure], bool]) -> list
         current = without(withheld)
     for entry in withheld[::-1][:SECOND_CHANCES] if len(withheld) > 1 else ():
         fewer = [other for other in withheld if other is not entry]
-        if fewer and (rest := without(fewer)) and passes(rest):
+        if fewer and (rest := without(fewer)) and not fails(rest):
             withheld = fewer
     return withheld

@@ -46,7 +46,7 @@ def decide(
     status, reason = judge.apply(exposure) if exposure else judge.nothing_to_attack(entries)
     withhold = list(dict.fromkeys([*small, *unread]))
     rest = judge.attack([e for e in entries if e.name not in withhold]) if withhold else exposure
-    advised = [entry.name for entry in choose_withheld(rest, judge.passes)] if rest else []
+    advised = [entry.name for entry in judge.withheld(rest)] if rest else []
     if small and status != "broken":
         count = sum(map(len, small.values()))
         status, reason = "broken", f"{_many(count, 'cell')} of fewer than {min_cell} records"
@@ -113,12 +113,13 @@ class _Judge:
             return "not_shown_broken", "no output that was checked gives an attack anything to use"
         return "inconclusive", "no output was checked"
 
-    def passes(self, exposure: Exposure) -> bool:
-        # A certain record settles it without the cost of the other attack.
+    def withheld(self, exposure: Exposure) -> list[Entry]:
         allowed = self._rule.max_exposed if self._rule.gated else 0
-        if allowed is not None and exposure.disclosure.certain.sum() > allowed:
-            return False
-        return self.apply(exposure)[0] == "not_shown_broken"
+        return choose_withheld(
+            exposure,
+            lambda rest: self.apply(rest)[0] == "not_shown_broken",
+            np.inf if allowed is None else allowed,
+        )
 
     def apply(self, exposure: Exposure) -> tuple[Status, str]:
         cell = self._cell(exposure)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -11,7 +12,8 @@ from leakgauge.pipeline.checking.exposure import Exposure
 from leakgauge.pipeline.checking.submission import Submission
 from leakgauge.reports.decision.findings import RecordProof, Term, WithheldCell
 
-TERMS_WORDED = 8
+# A longer proof is summed up in words. The JSON has every term.
+LETTERS = "ABCDEF"
 
 
 class Numbers:
@@ -47,6 +49,7 @@ class Numbers:
 
     def worded(self, proof: Proof, submission: Submission) -> RecordProof:
         """A proof that a reader can follow with the outputs and the sizes of their cells."""
+        proof = proof if proof.by_search else self._of_one_value(proof)
         ends = np.full(len(proof.rows), np.nan) if proof.by_search else proof.ends
         multipliers = ends if proof.by_search else proof.multipliers
         terms = [
@@ -58,15 +61,49 @@ class Numbers:
             )
             for row, multiplier, end in zip(proof.rows, multipliers, ends, strict=True)
         ]
-        people = _people(submission.values(proof.records))
+        values = submission.values(proof.records)
         evidence = self._exposure.evidence
         exact = (evidence.lower == evidence.upper)[proof.rows, 0]
         if any(term.bound is None for term in terms):
-            files = listed(list(dict.fromkeys(term.output for term in terms)), 4)
-            text = f"Every secret that fits {len(terms):,} numbers of {files} agrees that {people}."
+            text = f"Every secret that fits {len(terms):,} numbers of {_files(terms)} agrees that"
+            text += f" {_people(values)}."
+        elif self._is_one_group(proof) and len(set(values)) == 1:
+            who = "in that group" if len(terms) == 1 else "in the first group and not in the second"
+            count = {1: "the one person", 2: "both people"}.get(len(values), f"all {len(values):,}")
+            verb = "is" if len(values) == 1 else "are"
+            text = f"{_facts(terms, exact, lettered=False)}. So {count} {who} {verb} `{values[0]}`."
         else:
-            text = f"{_arithmetic(terms, exact)} That can be only if {people}."
+            text = f"{_arithmetic(terms, exact)} That can be only if {_people(values)}."
         return RecordProof(records=len(proof.records), text=text, terms=tuple(terms))
+
+    @cached_property
+    def _twins(self) -> dict[int, int]:
+        """For an exact count, the row of its file that counts the rest of the same group."""
+        evidence, owners = self._exposure.evidence, self._exposure.owners.tolist()
+        probe = np.random.default_rng(0).integers(2**30, size=(evidence.matrix.shape[1], 1))
+        keys = evidence.matrix.apply(probe.astype(float))[:, 0].tolist()
+        exact = np.flatnonzero((evidence.lower == evidence.upper)[:, 0] & evidence.whole).tolist()
+        rows = {(owners[row], keys[row]): row for row in exact}
+        twins = ((row, rows.get((owners[row], -keys[row]))) for row in exact)
+        return {row: twin for row, twin in twins if twin is not None}
+
+    def _of_one_value(self, proof: Proof) -> Proof:
+        """The same sum with the largest group first, and with all counts of the same value."""
+        totals = self._exposure.evidence.matrix.explicit()[proof.rows].sum(axis=1)
+        order = np.argsort(-np.abs(totals), kind="stable")
+        rows, multipliers, ends = proof.rows[order], proof.multipliers[order], proof.ends[order]
+        wanted = np.sign(totals[order[0]] * multipliers[0])
+        for place, total in enumerate(totals[order]):
+            if total * wanted < 0 and rows[place] in self._twins:
+                rows[place] = self._twins[rows[place]]
+                multipliers[place], ends[place] = -multipliers[place], -ends[place]
+        return Proof(proof.records, rows, multipliers, ends)
+
+    def _is_one_group(self, proof: Proof) -> bool:
+        """Whether the proof is about all of one cell, or all of one that are not in another."""
+        rows = self._exposure.evidence.matrix.explicit()[proof.rows[:2]]
+        sizes, total = (rows != 0).sum(axis=1), np.count_nonzero(proof.multipliers[:2] @ rows)
+        return len(proof.rows) <= 2 and total == len(proof.records) == 2 * sizes[0] - sizes.sum()
 
     def _file(self, row: int) -> str:
         return self._exposure.entries[self._exposure.owners[row]].name
@@ -77,27 +114,33 @@ class Numbers:
         return {"label": text, "part": self._parts[row], "row": label.row, "column": label.column}
 
 
-def _arithmetic(terms: Sequence[Term], exact: Array) -> str:
-    signed = sorted(zip(terms, exact, strict=True), key=lambda pair: -(pair[0].multiplier or 0))
-    weights = [term.multiplier or 0 for term, _ in signed]
-    total = sum(
-        weight * (term.bound or 0) for weight, (term, _) in zip(weights, signed, strict=True)
-    )
-    sign = 1 if weights[0] > 0 else -1
-    relation = "" if exact.all() else "at most " if sign > 0 else "at least "
-    if len(terms) > TERMS_WORDED:
-        files = listed(list(dict.fromkeys(term.output for term in terms)), 4)
-        return f"A signed sum of {len(terms)} cells of {files} is {relation}{sign * total + 0:g}."
+def _facts(terms: Sequence[Term], exact: Array, lettered: bool = True) -> str:
+    facts = []
+    for letter, term, known in zip(LETTERS, terms, exact, strict=False):
+        size = "" if known else "at most " if (term.multiplier or 0) > 0 else "at least "
+        name = f" ({letter})" * lettered
+        facts.append(f"`{term.label}` is {size}{term.bound:g} in {term.output}{name}")
+    return "; ".join(facts)
 
-    facts, formula = [], ""
-    for letter, weight, (term, known) in zip("ABCDEFGH", weights, signed, strict=False):
-        size = "" if known else "at most " if weight > 0 else "at least "
-        facts.append(f"`{term.label}` is {size}{term.bound:g} in {term.output} ({letter})")
+
+def _arithmetic(terms: Sequence[Term], exact: Array) -> str:
+    weights = [term.multiplier or 0 for term in terms]
+    sign = 1 if weights[0] > 0 else -1
+    total = sign * np.dot(weights, [term.bound or 0 for term in terms]) + 0
+    result = f"{'' if exact.all() else 'at most ' if sign > 0 else 'at least '}{total:g}"
+    if len(terms) == 1:
+        return f"{_facts(terms, exact, lettered=False)}."
+    if len(terms) > len(LETTERS):
+        return f"A signed sum of {len(terms)} cells of {_files(terms)} is {result}."
+    formula = ""
+    for letter, weight in zip(LETTERS, weights, strict=False):
         times = "" if abs(weight) == 1 else f"{abs(weight):g}"
         formula += f" {'+' if sign * weight > 0 else '−'} {times}{letter}"
-    if len(terms) == 1:
-        return facts[0].removesuffix(" (A)") + "."
-    return f"{'; '.join(facts)}. So {formula[3:]} is {relation}{sign * total + 0:g}."
+    return f"{_facts(terms, exact)}. So {formula[3:]} is {result}."
+
+
+def _files(terms: Sequence[Term]) -> str:
+    return listed(list(dict.fromkeys(term.output for term in terms)), 4)
 
 
 def _people(values: Sequence[str]) -> str:
