@@ -12,6 +12,9 @@ import statsmodels.formula.api as smf
 from leakgauge import LeakgaugeError, check_outputs
 from leakgauge.commands.cli import main
 from leakgauge.files.outputs import folders
+from leakgauge.methods.datasets.real import Table
+from leakgauge.pipeline.checking.exposure import Exposure
+from leakgauge.pipeline.checking.submission import read_submission
 from shared_data import shared_table
 
 GROUPS = ["town", "sex", "job"]
@@ -263,6 +266,7 @@ def test_the_report_speaks_plainly_marks_the_cells_and_keeps_text_as_text(folder
 def test_acro_folders_of_the_students(bundle, certain):
     table = shared_table("student-por.csv")
     outputs = table.parents[1] / "cases" / "bundles" / f"students_{bundle}"
-    decision = check_outputs(table, outputs, "romantic", max_exposed=649)
-    assert {output.status for output in decision.outputs} == {"read", "record"}
-    assert decision.certain >= certain and bool(decision.certain) == bool(certain)
+    submission = read_submission(Table(path=table, secret="romantic"), [outputs])
+    assert {entry.state for entry in submission.entries} == {"read", "record"}
+    found = Exposure(submission.data, submission.entries, budget=0).disclosure.certain.sum()
+    assert found >= certain and bool(found) == bool(certain)
