@@ -11,6 +11,7 @@ import traceback
 from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from leakgauge.core import LeakgaugeError, Part
 
@@ -84,7 +85,7 @@ def _run(name: str, path: Path, source: bytes) -> ModuleType:
 def _fault(part: type[Part]) -> str | None:
     if inspect.isabstract(part):
         return f"lacks a method. Define `{'` and `'.join(sorted(part.__abstractmethods__))}`."
-    family = next(base for base in part.__mro__ if Part in base.__bases__)
+    family: Any = next(base for base in part.__mro__ if Part in base.__bases__)
     kind = part.model_fields["kind"].default
     if sum(one.model_fields["kind"].default == kind for one in family.variants()) > 1:
         return f"has the kind {kind!r}, which is taken. Choose another."
