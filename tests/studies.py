@@ -48,6 +48,16 @@ def compute(folder, text):
                 return read_tables(Path()), ran
 
 
+def publish(folder, text):
+    """Run every job's script, so that results/ is as a whole run leaves it. Returns the plan."""
+    planned = plan(folder, text)
+    with chdir(folder):
+        for job in planned.jobs:
+            if not planned.is_done(job):
+                run_job(job)
+    return planned
+
+
 def tables_of(folder, text):
     return compute(folder, text)[0]
 

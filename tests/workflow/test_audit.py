@@ -91,6 +91,12 @@ def test_cached_copies_are_for_their_owner_only(audited):
     assert not any(path.stat().st_mode & 0o077 for path in (cache, *copies))
 
 
+def test_results_that_hold_exact_totals_are_for_their_owner_only(audited):
+    files = [path for path in (audited[0] / "results" / "a b").rglob("*.*") if path.is_file()]
+    assert {"report.html", "verdict.json", "summary.parquet"} <= {path.name for path in files}
+    assert not any(path.stat().st_mode & 0o077 for path in files)
+
+
 def test_hostile_names_stay_text(audited):
     folder, _ = audited
     page = (folder / "results" / "a b" / "report.html").read_text()
@@ -169,6 +175,10 @@ def test_exit_codes(audit, outcome, status, code):
     [
         ("--fail-above 90", 2, "such as 0.9"),
         ("--max-exposed -1", 2, "0 or more"),
+        ("--scale 1e-300", 2, "Use --noise none"),
+        ("--scale 1 --scale 2", 2, "--scale is given twice"),
+        ("--secret pay", 2, "--secret is given twice"),
+        ("--release marginals k=1 k=2", 2, "k is given twice"),
         ("--scale 1 --epsilon 1", 2, "Remove one"),
         ("--release marginals 2", 2, "KEY=VALUE"),
         ("--released t.csv --noise laplace", 2, "add --scale"),
@@ -211,6 +221,27 @@ def test_an_edited_study_file_is_never_overwritten(audit, outcome):
     study.write_text(edited := study.read_text().replace("seed: 0", "seed: 1"))
     code, said = audit()
     assert (code, study.read_text()) == (1, edited) and "--name" in said
+
+
+def test_another_table_or_secret_gets_a_name_of_its_own(audit, outcome):
+    def audited_as(table, secret):
+        return leakgauge.audit_table(table, secret, release="marginals").study
+
+    frame = people().rename(columns={SECRET: "ill"}).assign(old=np.arange(60) % 3 == 0)
+    Path("other").mkdir()
+    for path in ("t.csv", "other/t.csv"):
+        frame.to_csv(path, index=False)
+    asked = [("t.csv", "ill"), ("other/t.csv", "ill"), ("t.csv", "old"), (frame, "ill")]
+    asked.append((frame[1:], "ill"))
+    names = ["t", "t-2", "t-3", "dataframe", "dataframe-2"]
+    for _ in range(2):
+        assert [audited_as(*one) for one in asked] == [f"audit-{name}.yaml" for name in names]
+
+
+def test_an_audit_that_is_refused_leaves_no_verdict_that_looks_current(audit, outcome):
+    assert audit("--release", "marginals")[0] == 0
+    assert audit("--release", "marginals", "--ignore", "pya")[0] == 1
+    assert [path.name for path in Path("results/audit-t").iterdir()] == ["outdated-verdict.json"]
 
 
 def test_what_is_too_large_is_named_with_the_choices(audit, outcome, monkeypatch):

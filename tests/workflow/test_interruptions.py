@@ -14,7 +14,7 @@ import pytest
 from leakgauge.pipeline.jobs import results
 from leakgauge.pipeline.jobs.cache import cache_folder, save_files, stamp_path
 from leakgauge.pipeline.jobs.orders import one_line_errors
-from studies import assert_same_tables, command, read_tables, shard_times, tables_of
+from studies import assert_same_tables, command, shard_times, tables_of
 
 STUDY = """
 name: study
@@ -48,6 +48,10 @@ def test_an_interrupted_run_goes_on_where_it_stopped(tmp_path):
     expected = tables_of(tmp_path / "whole", STUDY)
     (tmp_path / "study.yaml").write_text(STUDY)
 
+    earlier = tmp_path / "results" / "study" / "verdict.json"
+    earlier.parent.mkdir(parents=True)
+    earlier.touch()
+
     run = start(tmp_path)
     wait_for_shards(tmp_path, 2, run)
     os.killpg(run.pid, signal.SIGSTOP)
@@ -55,6 +59,7 @@ def test_an_interrupted_run_goes_on_where_it_stopped(tmp_path):
     os.killpg(run.pid, signal.SIGKILL)
     run.wait()
     assert rival.returncode == 1 and "another run is using" in rival.stderr
+    assert not earlier.exists()
     finished = shard_times(tmp_path)
 
     run = start(tmp_path)
@@ -62,10 +67,9 @@ def test_an_interrupted_run_goes_on_where_it_stopped(tmp_path):
     os.killpg(run.pid, signal.SIGINT)
     assert run.wait() != 0
 
-    last = command(tmp_path, "leakgauge", "run", "study.yaml")
-    assert last.returncode == 0, last.stderr
+    resumed = tables_of(tmp_path, STUDY)
     assert finished.items() <= shard_times(tmp_path).items()
-    assert_same_tables(read_tables(tmp_path / "results" / "study"), expected)
+    assert_same_tables(resumed, expected)
 
 
 @pytest.mark.parametrize("failing_write", range(4))

@@ -1,12 +1,20 @@
 """The real commands, from start to end."""
 
+import ast
+import json
 import os
+import re
 import shutil
 import zipfile
+from contextlib import chdir
+from pathlib import Path
 
+import pandas as pd
 import pytest
 
-from studies import ROOT, assert_same_tables, command, read_tables, shard_times, tables_of
+from leakgauge.commands.cli import main
+from manual import write_examples
+from studies import ROOT, assert_same_tables, command, publish, read_tables, shard_times, tables_of
 
 STUDY = """
 name: small
@@ -19,7 +27,10 @@ trials:
     noise: {kind: gaussian, scale: [1e-2, 0.1, 1]}
     attack: least_squares
     draws: 5
+verdict: {planned: attacks}
 """
+OVERFLOWING = "{kind: polynomial, p: 5}"
+LAST_RULES = {"draw_plots", "write_report", "publish_results", "all"}
 
 
 def changed_stages(before, after):
@@ -42,7 +53,12 @@ def test_a_checkout_reruns_exactly_what_changed(tmp_path):
         done = command(checkout, "snakemake", *arguments, PYTHONPATH=str(checkout / "workflow"))
         assert done.returncode == 0, done.stderr
         assert "results/small" in done.stderr.splitlines()[-1] or options
-        return changed_stages(before, shard_times(checkout)), done.stderr
+        return changed_stages(before, shard_times(checkout)), done
+
+    def rules_to_run():
+        """Those that --dag does not draw dashed."""
+        nodes = re.findall(r'label = "(\w+).*style="(.*)"', run("--dag")[1].stdout)
+        return {rule for rule, style in nodes if "dashed" not in style}
 
     def edit(module):
         with (checkout / "workflow" / "leakgauge" / module).open("a") as file:
@@ -60,58 +76,83 @@ def test_a_checkout_reruns_exactly_what_changed(tmp_path):
 
     os.utime(checkout / "small.yaml")
     stages, said = run()
-    assert not stages and "Nothing to be done" in said
+    assert not stages and "Nothing to be done" in said.stderr
 
     run("--report", "snakemake.zip")
     with zipfile.ZipFile(checkout / "snakemake.zip") as report:
         assert any(name.endswith("attacks.png") for name in report.namelist())
 
-    edit("reports/plots/__init__.py")
-    assert run()[0] == {"plots", "reports"}
-    edit("methods/attacks/least_squares.py")
-    assert run()[0] == {"trials", "tables", "plots", "reports"}
-
-    (results / "tables" / "trials.parquet").write_bytes(b"PAR1")
+    # Damage that keeps the size.
+    table = results / "tables" / "trials.parquet"
+    table.write_bytes(table.read_bytes()[::-1])
     assert not run()[0]
     assert_same_tables(read_tables(results), first)
 
+    assert "good condition" in run("--lint")[1].stderr
+    edit("reports/plots/__init__.py")
+    assert rules_to_run() == LAST_RULES
+    edit("methods/attacks/least_squares.py")
+    assert rules_to_run() == {"run_trials", "build_tables", *LAST_RULES}
 
-@pytest.fixture
-def folder(tmp_path):
-    (tmp_path / "small.yaml").write_text(STUDY)
-    return tmp_path
+
+def test_another_snakefile_imports_the_workflow_and_builds_on_a_table(tmp_path):
+    write_examples(tmp_path)
+    text = (tmp_path / "Snakefile").read_text()
+    study = ast.literal_eval(text.partition("STUDY =")[2].partition("module")[0].strip())
+    # All but the last steps are computed here, where it is quicker.
+    planned = publish(tmp_path, json.dumps(study))
+    for lost in ("sums", ".cache/orders", ".cache/reports"):
+        shutil.rmtree(tmp_path / "results" / lost)
+    done = command(tmp_path, "snakemake", "--cores", 1)
+    assert done.returncode == 0, done.stderr
+    assert "gauge_write_report" in done.stderr and "gauge_run_trials" not in done.stderr
+    assert pd.read_parquet(tmp_path / "thresholds.parquet").threshold.min() > 0
+    with chdir(tmp_path):
+        assert planned.is_done(planned.jobs[-1])
 
 
-def test_studies_share_a_folder_and_survive_each_others_failures(folder):
+def test_studies_share_a_folder_and_survive_each_others_failures(tmp_path, monkeypatch, capsys):
+    def run(name, text):
+        (tmp_path / name).write_text(text)
+        return command(tmp_path, "leakgauge", "run", name)
+
     def leakgauge(*arguments):
-        return command(folder, "leakgauge", *arguments)
+        with pytest.raises(SystemExit, match="0"):
+            main(arguments)
+        return capsys.readouterr().out
 
-    assert leakgauge("run", "small.yaml").returncode == 0
-    first, shards = read_tables(folder / "results/small"), shard_times(folder)
-    assert leakgauge("plan", "small.yaml").stdout.count(" 0\n") == 9
+    monkeypatch.chdir(tmp_path)
+    Path("default").mkdir()  # Snakemake would take it for the workflow's profile.
+    publish(tmp_path, STUDY)
+    small, other = Path("results/small"), Path("results/other")
+    first, shards = read_tables(small), shard_times(tmp_path)
+    assert leakgauge("plan", "study.yaml").count(" 0\n") == 9
 
-    (folder / "other.yaml").write_text(STUDY.replace("small", "other"))
-    assert leakgauge("run", "other.yaml", "--cores", 1).returncode == 0
-    assert changed_stages(shards, shard_times(folder)) == {"reports"}
-    assert_same_tables(read_tables(folder / "results/other"), first)
+    done = run("other.yaml", STUDY.replace("small", "other"))
+    assert done.returncode == 0 and changed_stages(shards, shard_times(tmp_path)) == {"reports"}
+    assert done.stdout.startswith("BROKEN") and "results/other/report.html" in done.stdout
+    assert all("of 2 steps done" in line for line in done.stderr.splitlines() or [""])
+    assert_same_tables(read_tables(other), first)
 
-    (folder / "small.yaml").write_text(STUDY.replace("1e-2", "-1"))
-    refused = leakgauge("run", "small.yaml")
-    assert refused.returncode == 1 and "Traceback" not in refused.stderr
-    assert refused.stderr.splitlines()[-1].startswith("leakgauge: trials.attacks.noise.scale: ")
+    for text in (STUDY.replace("1e-2", "-1"), "half: [edited"):
+        (other / "verdict.json").touch()
+        refused = run("other.yaml", text.replace("small", "other"))
+        assert refused.returncode == 1 and len(refused.stderr.splitlines()) == 1
+        assert not (other / "verdict.json").exists() and not (other / "report.html").exists()
+    assert "leakgauge: " in refused.stderr and (other / "outdated-report.html").is_file()
 
     # Only the data shows that this kernel overflows.
-    (folder / "far.csv").write_text("x,y\n" + "".join(f"{i * i}e60,{i % 2}\n" for i in range(9)))
+    Path("far.csv").write_text("x,y\n" + "".join(f"{i * i}e60,{i % 2}\n" for i in range(9)))
     far = "{kind: table, path: far.csv, secret: y, standardize: false}"
-    (folder / "small.yaml").write_text(
-        f"spectra: {{far: {{dataset: {far}, kernel: {{kind: polynomial, p: 5}}}}}}"
-    )
-    failed = leakgauge("run", "small.yaml")
+    failed = run("small.yaml", f"spectra: {{far: {{dataset: {far}, kernel: {OVERFLOWING}}}}}")
     assert failed.returncode == 1 and "Traceback" not in failed.stderr
     assert "leakgauge: spectra.far" in failed.stderr and "overflow" in failed.stderr
-    assert_same_tables(read_tables(folder / "results/small"), first)
+    assert_same_tables(read_tables(small), first)
+    assert not (small / "verdict.json").exists() and (small / "outdated-verdict.json").is_file()
 
-    assert "Removed 0 " in leakgauge("clean").stdout
-    shutil.rmtree(folder / "results/small")
-    assert "Removed 2 unused shards" in leakgauge("clean").stdout
-    assert leakgauge("plan", "other.yaml").stdout.count(" 0\n") == 9
+    publish(tmp_path, STUDY.replace("small", "other"))
+    assert (other / "verdict.json").is_file() and not list(other.glob("outdated-*"))
+    assert "Removed 0 " in leakgauge("clean")
+    shutil.rmtree(small)
+    assert "Removed 2 unused shards" in leakgauge("clean")
+    assert leakgauge("plan", "study.yaml").count(" 0\n") == 9

@@ -5,7 +5,7 @@ rule sample_datasets:
     log:
         "results/.cache/logs/{job}.log",
     conda:
-        "../envs/leakgauge.yaml"
+        launch.environment
     threads: launch.threads
     resources:
         mem_mb=launch.memory,

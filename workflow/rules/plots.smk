@@ -7,7 +7,7 @@ rule draw_plots:
     log:
         "results/.cache/logs/{job}.log",
     conda:
-        "../envs/leakgauge.yaml"
+        launch.environment
     threads: launch.threads
     resources:
         mem_mb=launch.memory,
@@ -31,7 +31,7 @@ rule write_report:
     log:
         "results/.cache/logs/{job}.log",
     conda:
-        "../envs/leakgauge.yaml"
+        launch.environment
     threads: launch.threads
     resources:
         mem_mb=launch.memory,

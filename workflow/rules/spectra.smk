@@ -7,7 +7,7 @@ rule compute_spectra:
     log:
         "results/.cache/logs/{job}.log",
     conda:
-        "../envs/leakgauge.yaml"
+        launch.environment
     threads: launch.threads
     resources:
         mem_mb=launch.memory,

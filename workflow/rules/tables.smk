@@ -10,7 +10,7 @@ rule build_tables:
     log:
         "results/.cache/logs/{job}.log",
     conda:
-        "../envs/leakgauge.yaml"
+        launch.environment
     threads: launch.threads
     resources:
         mem_mb=launch.memory,
@@ -35,7 +35,7 @@ rule publish_results:
     log:
         "results/.cache/logs/{job}.log",
     conda:
-        "../envs/leakgauge.yaml"
+        launch.environment
     localrule: True
     params:
         script=launch.script("publish_results.py"),
@@ -55,7 +55,7 @@ rule offer_table:
     log:
         "results/.cache/logs/offer_{table}.log",
     conda:
-        "../envs/leakgauge.yaml"
+        launch.environment
     localrule: True
     shell:
         "touch -c {output:q} 2> {log:q}"

@@ -8,7 +8,7 @@ rule assess_releases:
     log:
         "results/.cache/logs/{job}.log",
     conda:
-        "../envs/leakgauge.yaml"
+        launch.environment
     threads: launch.threads
     resources:
         mem_mb=launch.memory,
@@ -32,7 +32,7 @@ rule run_trials:
     log:
         "results/.cache/logs/{job}.log",
     conda:
-        "../envs/leakgauge.yaml"
+        launch.environment
     threads: launch.threads
     resources:
         mem_mb=launch.memory,

@@ -25,6 +25,7 @@ Tree = dict[str, Any]
 
 KERNEL_KINDS = {"rbf": "gaussian", "poly": "polynomial", "linear": "polynomial"}
 KERNEL_KEYS = {"gamma": "a", "coef0": "b", "degree": "p"}
+LEAST_SCALE = 1e-15
 ONE_MODEL = {"columns_per_model": "all", "intercept": True}
 
 EXAMPLES: dict[str, list[Tree]] = {
@@ -64,6 +65,10 @@ class AuditRequest:
             raise LeakgaugeError("--noise none takes no --scale or --epsilon. Remove one of them.")
         if self.released and self.noise not in (None, "none") and not self.has_level:
             raise LeakgaugeError("say how much noise the released file has: add --scale.")
+        if self.scale is not None and 0 < self.scale < LEAST_SCALE:
+            raise LeakgaugeError(
+                f"noise of --scale {self.scale:g} is lost in rounding error. Use --noise none."
+            )
         if self.cores is not None and self.cores < 1:
             raise LeakgaugeError("--cores must be 1 or more.")
 

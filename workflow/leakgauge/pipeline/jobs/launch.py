@@ -30,6 +30,8 @@ JOB_ENVIRONMENT = {
     # Or glibc hands each temporary array back to the system, and faults the next one in anew.
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
+    # Arrow's own allocator reserves a gigabyte of addresses, which `ulimit -v` counts.
+    "ARROW_DEFAULT_MEMORY_POOL": "system",
 }
 
 
@@ -108,9 +110,16 @@ class Launch:
         """The study's folder in results/."""
         return self._plan.study.name if self._plan else "_"
 
-    def script(self, name: str) -> list[str]:
+    @property
+    def environment(self) -> str:
+        """The conda environment's file, with any braces in its path kept from being wildcards."""
+        path = str(workflow_root() / "workflow/envs/leakgauge.yaml")
+        return path.replace("{", "{{").replace("}", "}}")
+
+    def script(self, name: str) -> Callable[[Any], list[str]]:
         """Python and a script, for `shell:`. `script:` costs more, and reruns in a fresh clone."""
-        return [sys.executable, str(workflow_root() / "workflow" / "scripts" / name)]
+        # A function, or Snakemake would take braces in the path for wildcards.
+        return lambda wildcards: [sys.executable, str(workflow_root() / "workflow/scripts" / name)]
 
     def shards(self, stage: str) -> Callable[[Any], list[Any]]:
         """The shards of this stage that a job reads. Their names, not their dates, decide."""

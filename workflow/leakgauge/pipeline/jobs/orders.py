@@ -6,6 +6,7 @@ import gc
 import hashlib
 import json
 import re
+import resource
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -26,6 +27,7 @@ from leakgauge.pipeline.jobs.cache import (
 from leakgauge.pipeline.jobs.plugins import blame_plugin, plugin_source, use_plugins
 
 MESSAGE_PREFIX = "leakgauge: "
+DISK_FULL = "the disk is full. Free some space (try `leakgauge clean`) and rerun."
 PACKAGE = Path(__file__).resolve().parents[2]
 SCRIPTS = {
     "datasets": "sample_datasets",
@@ -146,8 +148,11 @@ def _curable(error: Exception) -> str | None:
             return "this locale cannot write a name that is not ASCII. Set PYTHONUTF8=1."
         case MemoryError() | OSError(errno=errno.ENOMEM):
             return "out of memory. Use fewer records, or run fewer jobs at once."
+        case ImportError() | RuntimeError() if resource.getrlimit(resource.RLIMIT_AS)[0] > 0:
+            # This is how a library that cannot be mapped, or a thread without a stack, fails.
+            return f"{type(error).__name__}, probably for lack of memory. Raise `ulimit -v`."
         case OSError(errno=errno.ENOSPC | errno.EDQUOT | errno.EFBIG):
-            return "the disk is full. Free some space (try `leakgauge clean`) and rerun."
+            return DISK_FULL
         case OSError():
             return f"{error}. Check the path and its permissions, and run again."
     return None

@@ -2,6 +2,7 @@
 
 import io
 import json
+import shutil
 import subprocess
 import sys
 import threading
@@ -15,7 +16,7 @@ from typing import Literal, TextIO, cast
 from leakgauge.core import LeakgaugeError
 from leakgauge.pipeline.jobs.cache import workflow_root
 from leakgauge.pipeline.jobs.launch import Caller, JobError, Launch
-from leakgauge.pipeline.jobs.orders import MESSAGE_PREFIX, Job, one_line_errors
+from leakgauge.pipeline.jobs.orders import DISK_FULL, MESSAGE_PREFIX, Job, one_line_errors
 from leakgauge.pipeline.study.study_file import parse_overrides
 
 Display = Literal["nothing", "bar", "log"]
@@ -24,6 +25,7 @@ SNAKEFILE = str(workflow_root() / "Snakefile")
 SETS_CORES = ("-c", "--cores", "-j", "--jobs", "-e", "--executor", "--profile")
 BAR = "{percentage:3.0f}% |{bar}| {desc}, {remaining} left"
 TICK_SECONDS = 0.5
+SPARE_BYTES = 100_000
 
 
 def run_study(study: Path, options: Sequence[str] = (), display: Display = "bar") -> Path | None:
@@ -49,6 +51,9 @@ def run_study(study: Path, options: Sequence[str] = (), display: Display = "bar"
                     caller.launch.retire_outdated()
     if isinstance(code, str):
         raise LeakgaugeError(code.removeprefix(MESSAGE_PREFIX))
+    # On a full disk, neither a job nor Snakemake may manage to write why it failed.
+    if code and shutil.disk_usage(".").free < SPARE_BYTES:
+        raise LeakgaugeError(DISK_FULL)
     if code and caller.failure:
         raise caller.failure
     if not code and caller.launch and (folder := caller.launch.results()):
