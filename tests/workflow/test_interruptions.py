@@ -31,7 +31,8 @@ def start(folder):
     return subprocess.Popen(
         arguments,
         cwd=folder,
-        stderr=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        text=True,
         start_new_session=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
     )
@@ -57,7 +58,7 @@ def test_an_interrupted_run_goes_on_where_it_stopped(tmp_path):
     os.killpg(run.pid, signal.SIGSTOP)
     rival = command(tmp_path, "leakgauge", "run", "study.yaml")
     os.killpg(run.pid, signal.SIGKILL)
-    run.wait()
+    run.communicate()
     assert rival.returncode == 1 and "another run is using" in rival.stderr
     assert not earlier.exists()
     finished = shard_times(tmp_path)
@@ -65,7 +66,8 @@ def test_an_interrupted_run_goes_on_where_it_stopped(tmp_path):
     run = start(tmp_path)
     wait_for_shards(tmp_path, 5, run)
     os.killpg(run.pid, signal.SIGINT)
-    assert run.wait() != 0
+    said = run.communicate()[1]
+    assert run.returncode != 0 and ("stopped early" in said or "interrupted" in said), said
 
     resumed = tables_of(tmp_path, STUDY)
     assert finished.items() <= shard_times(tmp_path).items()

@@ -14,6 +14,7 @@ from leakgauge.pipeline.jobs.orders import one_line_errors
 from leakgauge.pipeline.jobs.results import Results, clean
 from leakgauge.pipeline.jobs.running import run_study, snakemake_arguments
 from leakgauge.pipeline.study.config import TooLargeError, cgroup_caps
+from leakgauge.pipeline.study.study_file import load_yaml
 from studies import plan, tables_of
 
 STUDY = "trials: {t: {dataset: {kind: bernoulli, n: 10, d: 1}, release: subset_sums, draws: 2}}"
@@ -96,3 +97,9 @@ def test_a_folder_of_logs_named_slurm_is_no_profile():
     assert Path(snakemake_arguments(["--profile=slurm"])[-1], "config.yaml").is_file()
     Path("slurm/config.yaml").touch()
     assert snakemake_arguments(["--profile=slurm"])[-1] == "slurm"
+
+
+@pytest.mark.parametrize(("encoding", "word"), [("utf-8", "ε"), ("utf-16", "€"), ("cp1252", "Zoë")])
+def test_a_study_file_with_one_foreign_letter_is_read_right(encoding, word):
+    Path("s.yaml").write_text(f"# {word}\ndataset: {{encoding: cp1252, secret: {word}}}", encoding)
+    assert load_yaml(Path("s.yaml"))["dataset"]["secret"] == word

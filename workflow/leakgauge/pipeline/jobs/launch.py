@@ -198,7 +198,10 @@ class Launch:
                 for line in lines:
                     if line.startswith(MESSAGE_PREFIX):
                         return JobError(job, line.removeprefix(MESSAGE_PREFIX))
-                if any(line.startswith("Traceback") for line in lines):
+                if (
+                    "Traceback (most recent call last):" in lines
+                    and "KeyboardInterrupt" not in lines
+                ):
                     # Another library's message may quote a record, so it stays in the private log.
                     return JobError(job, f"a job met an error that we did not expect. See {log}.")
         return LeakgaugeError(

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,6 @@ DEEPEST = 30
 TOO_DEEP = f"nested more than {DEEPEST} deep. Flatten the lists."
 NULLS = ("", "~", "null", "Null", "NULL")
 MERGE = "<<"
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 PATH_KEYS = ("plugins", "path", "query_file")
 
 
@@ -73,10 +73,11 @@ def merged(base: Any, changes: Any) -> Any:
 
 
 def _decode(path: Path) -> str:
-    # A table's `encoding:` in the study says nothing of the study file, so ignore declarations.
-    text = from_bytes(
-        path.read_bytes(), cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False
-    ).best()
+    content = path.read_bytes()
+    # Valid UTF-8 is never guessed at: the library would take a lone ε for two Western letters.
+    with suppress(UnicodeDecodeError):
+        return content.decode("utf-8-sig")
+    text = from_bytes(content, cp_isolation=["utf_16", "cp1252"], threshold=math.inf).best()
     if text is None:
         raise LeakgaugeError(f"{path} is not text. Save it as UTF-8.")
     return str(text).removeprefix("\ufeff")
