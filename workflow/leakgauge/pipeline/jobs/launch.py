@@ -22,7 +22,7 @@ from leakgauge.pipeline.jobs.cache import (
 from leakgauge.pipeline.jobs.orders import MESSAGE_PREFIX, Job, one_line_errors
 from leakgauge.pipeline.jobs.plan import Plan, make_plan
 from leakgauge.pipeline.jobs.results import note_planned, published_files, retire, studies_from
-from leakgauge.pipeline.study.config import build_study, read_study
+from leakgauge.pipeline.study.config import Study, build_study, read_study
 
 JOB_ENVIRONMENT = {
     # NumPy and SciPy each have a pool of BLAS threads, and an idle one must not keep spinning.
@@ -68,12 +68,9 @@ class Launch:
         os.environ.update(JOB_ENVIRONMENT | os.environ)
         if not workflow.is_main_process:
             return
-        module, live = (
-            not workflow.modifier.is_main_snakefile(),
-            not workflow.output_settings.dryrun,
-        )
+        module = not workflow.modifier.is_main_snakefile()
+        live = self._live = not workflow.output_settings.dryrun
         with one_line_errors():
-            self._lock = take_lock() if live else None
             plan = self._plan = self._plan_module() if module else self._plan_file()
             self._jobs = {job.name: job for job in plan.jobs}
             self._discard_damaged(plan)
@@ -157,12 +154,12 @@ class Launch:
 
     def results(self) -> Path | None:
         """The study's folder, if Snakemake ran the study and it is up to date."""
-        ran = self._workflow.execution_settings is not None and self._lock is not None
+        ran = self._workflow.execution_settings is not None and self._live
         return RESULTS / self.name if ran and self.published("*") else None
 
     def retire_outdated(self) -> bool:
         """Set the published verdict aside unless it is this plan's. Returns whether it did."""
-        if outdated := bool(self._lock and not self.published("*")):
+        if outdated := self._live and not self.published("*"):
             retire(self.name)
         return outdated
 
@@ -210,19 +207,15 @@ class Launch:
         )
 
     def _plan_file(self) -> Plan:
-        workflow, study = self._workflow, None
+        workflow = self._workflow
         paths = [self._caller.study] if self._caller else []
         paths += workflow.overwrite_configfiles
         paths = paths or [workflow_root() / "config" / "config.yaml"]
         # Snakemake would hand the file on to each cluster job, which would parse it again.
         workflow.config_settings.configfiles = []
-        try:
+        with self._retiring(lambda: studies_from(paths[0])):
             study = read_study(paths, dict(workflow.config_settings.config))
-            plan = make_plan(study, paths[0].resolve().parent)
-        except BaseException:
-            for name in ([study.name] if study else studies_from(paths[0])) if self._lock else ():
-                retire(name)
-            raise
+        plan = self._lock_and_plan(study, paths[0].resolve().parent)
         plan.jobs[-1].settings["source"] = str(paths[0].resolve())
         return plan
 
@@ -230,12 +223,24 @@ class Launch:
         """An imported workflow's study is its `config`, with paths from the working folder."""
         if self._workflow.modifier.modify_path("results") != "results":
             raise LeakgaugeError("this module always writes results/<name>/. Remove its `prefix`.")
-        study = build_study(dict(self._workflow.config))
+        config = dict(self._workflow.config)
+        with self._retiring(lambda: [str(config.get("name"))]):
+            study = build_study(config)
+        return self._lock_and_plan(study, Path.cwd())
+
+    def _lock_and_plan(self, study: Study, folder: Path) -> Plan:
+        with self._retiring(lambda: [study.name]):
+            self._lock = take_lock() if self._live else None
+            return make_plan(study, folder)
+
+    @contextmanager
+    def _retiring(self, studies: Callable[[], list[str]]) -> Iterator[None]:
+        """If this step fails, the earlier verdicts of these studies must not look current."""
         try:
-            return make_plan(study, Path.cwd())
+            yield
         except BaseException:
-            if self._lock:
-                retire(study.name)
+            for name in studies() if self._live else ():
+                retire(name)
             raise
 
     def _point_to_results(self) -> None:
