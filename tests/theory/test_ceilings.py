@@ -1,6 +1,7 @@
 """Both ceilings: against closed forms, simulation and independent values, and against attacks."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -101,7 +102,11 @@ def test_thresholds_on_the_students_match_independent_values(release, told_the_r
 
 
 def test_exact_counts_of_low_rank_have_a_ceiling():
-    secret_type, _, information = students(8, NoNoise())
+    secret_type, _, noisy = students(8, GaussianNoise())
+    gaussian = information_threshold([replace(noisy, entropy=math.inf)], secret_type, 0.95)
+    assert gaussian == pytest.approx(0.231, rel=0.005)
+    assert information_threshold([noisy], secret_type, 0.95) is None
+    information = students(8, NoNoise())[2]
     assert information.entropy / math.log(2) == pytest.approx(328, abs=1)
     assert information.ceiling(0, secret_type) == pytest.approx(0.908, abs=0.001)
 

@@ -82,3 +82,10 @@ def test_a_value_is_right_within_the_tolerance():
     assert secret_type.majority == 0.5
     assert (found["hamming"], found["confident"], found["exposed"]) == (1, 3, 2)
     assert found["squared_error"] == pytest.approx(1.02 / 4)
+
+
+def test_a_value_that_nearly_all_share_exposes_only_the_others():
+    secret = np.append(np.zeros(998), [50.0, 70.0])
+    scorer = Continuous.of(secret, 1).scorer(secret)
+    found = scorer.score(secret[None], np.ones((1, 1000)))
+    assert (found["exposed"], found["exposed_positive"]) == (2, 2)

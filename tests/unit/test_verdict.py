@@ -151,3 +151,31 @@ def test_there_is_no_guarantee_unless_delta_is_well_below_one_in_n(tmp_path, del
     """
     assert tables_of(tmp_path, study)["summary"]["epsilon"].notna().all() == stated
     assert ("is not well below 1/n" in str(judge(Results.load(tmp_path)))) != stated
+
+
+def test_knowing_secrets_cannot_turn_a_broken_release_into_a_pass():
+    told = cell(attacker_known_secrets=0.9, attacker_known_rows=1.0, scored=30)
+    weaker = told | {"experiment": "no_secrets", "attacker_known_secrets": 0.0, "scored": 300}
+    (passed,) = judge(results_of([told, weaker])).findings
+    assert (passed.status, passed.records) == ("not_shown_broken", 30)
+    assert "the secrets of 90% of them" in passed.assumptions[0]
+    assert status_of(told, weaker | {"exposed": 2}) == "broken"
+
+
+@pytest.mark.parametrize(
+    ("accuracy", "words"), [(0.71, "predicting similar people"), (0.85, "a record's own secret")]
+)
+def test_planted_records_tell_prediction_from_disclosure(accuracy, words):
+    planted = cell(experiment="planted", dataset_plant=0.2, scored=60, accuracy=accuracy)
+    planted |= {"accuracy_low": accuracy - 0.05, "ceiling": 0.99, "information_ceiling": 0.9}
+    (finding,) = judge(results_of([cell(accuracy=0.9), planted])).findings
+    assert finding.status == "broken" and finding.planted.ceiling == 0.9
+    assert any(words in line for line in finding.lines)
+
+
+@pytest.mark.parametrize("secret_type", ["categorical", "continuous"])
+def test_an_uncommon_value_counts_as_a_rare_one_does(secret_type):
+    found = cell(**RARE, accuracy=0.98, exposed=4000, dataset_secret_type=secret_type)
+    reading = READING | {"ones": 0, "zeros": 0}
+    assert status_of(found, reading=reading) == "not_shown_broken"
+    assert status_of(found | {"exposed_positive": 1}, reading=reading) == "broken"

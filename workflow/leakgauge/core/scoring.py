@@ -1,6 +1,7 @@
 """How much of the secret an attack's scores give away. No result here belongs to one record."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
 import numpy as np
 
@@ -65,12 +66,7 @@ class BitScorer(Scorer):
             measures |= {"balanced_accuracy": 1 - errors / 2} | self.ranking(arranged)
         if chances is None:
             return measures
-        sure, right = self._sure(chances)
-        return (
-            measures
-            | _exposure(sure, right)
-            | {"exposed_positive": right[:, self._zeros :].sum(axis=1)}
-        )
+        return measures | _exposure(*self._sure(chances), self._labels > 0)
 
     def ranking(self, arranged: Array) -> dict[str, Array]:
         """The AUC from rank sums, and the true positive rates. Both values must occur."""
@@ -107,7 +103,8 @@ class ClassScorer(Scorer):
     The AUC and the true positive rates are means over the `counted` classes, each against the rest.
     """
 
-    def __init__(self, secret: Array, shares: Array, counted: Array) -> None:
+    def __init__(self, secret: Array, shares: Array, counted: Array, positive: Array) -> None:
+        self._positive = positive
         self._secret, self._shares, self._counted = secret, shares, counted
         self._members = secret[:, None] == np.arange(len(shares))
         self._sizes = self._members.sum(axis=0)
@@ -133,11 +130,7 @@ class ClassScorer(Scorer):
             measures[name] = np.mean([rank[name] for rank in ranks], axis=0)
         if chances is None:
             return measures
-        sure, right = self._sure(chances)
-        # With no class named as sensitive, those but the commonest stand for a bit's 1.
-        commonest = self._counted.all() & (self._secret == self._shares.argmax())
-        positive = (right & ~commonest).sum(axis=1)
-        return measures | _exposure(sure, right) | {"exposed_positive": positive}
+        return measures | _exposure(*self._sure(chances), self._positive)
 
     def exposed(self, arranged: Array, chances: Array) -> Array:
         return self._sure(chances)[1]
@@ -154,9 +147,12 @@ class ClassScorer(Scorer):
 
 
 class ValueScorer(Scorer):
-    """A guess is right within `tolerance`."""
+    """A guess is right within `tolerance`. `unusual` picks the values far from the commonest."""
 
-    def __init__(self, secret: Array, tolerance: float, majority: float) -> None:
+    def __init__(
+        self, secret: Array, tolerance: float, majority: float, unusual: Callable[[Array], Array]
+    ) -> None:
+        self._unusual = unusual
         self._secret, self._tolerance, self._majority = secret, tolerance, majority
 
     def score(self, arranged: Array, chances: Array | None = None) -> dict[str, Array]:
@@ -168,17 +164,25 @@ class ValueScorer(Scorer):
         }
         if chances is None:
             return measures
-        return measures | _exposure(self._sure(chances), self.exposed(arranged, chances))
+        return measures | _exposure(
+            self._sure(arranged, chances),
+            self.exposed(arranged, chances),
+            self._unusual(self._secret),
+        )
 
     def exposed(self, arranged: Array, chances: Array) -> Array:
-        return self._sure(chances) & (np.abs(arranged - self._secret) <= self._tolerance)
+        return self._sure(arranged, chances) & (np.abs(arranged - self._secret) <= self._tolerance)
 
-    def _sure(self, chances: Array) -> Array:
-        return (chances >= CONFIDENCE) & (self._majority < CONFIDENCE)
+    def _sure(self, arranged: Array, chances: Array) -> Array:
+        return (chances >= CONFIDENCE) & ((self._majority < CONFIDENCE) | self._unusual(arranged))
 
 
-def _exposure(sure: Array, right: Array) -> dict[str, Array]:
-    return {"confident": sure.sum(axis=1), "exposed": right.sum(axis=1)}
+def _exposure(sure: Array, right: Array, positive: Array) -> dict[str, Array]:
+    return {
+        "confident": sure.sum(axis=1),
+        "exposed": right.sum(axis=1),
+        "exposed_positive": right[:, positive].sum(axis=1),
+    }
 
 
 def _rank_sums(keys: Array) -> Array:

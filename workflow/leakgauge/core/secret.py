@@ -51,6 +51,10 @@ class Secret(ABC):
     def scorer(self, secret: Array) -> Scorer:
         """What judges an attack's scores against the records' true values."""
 
+    @abstractmethod
+    def positive(self, secret: Array) -> Array:
+        """Which records hold a 1 or its like: a value that it means most to give away."""
+
     def encode(self, secret: Array) -> Array:
         """The records' values as y, a column of floats."""
         return secret[:, None].astype(float)
@@ -140,6 +144,9 @@ class Binary(Secret):
     def scorer(self, secret: Array) -> Scorer:
         return BitScorer(secret, self.prevalence)
 
+    def positive(self, secret: Array) -> Array:
+        return secret
+
     def decode(self, scores: Array) -> Array:
         return scores >= 0.5
 
@@ -173,7 +180,11 @@ class Categorical(Secret):
         return shares, np.diag(shares) - np.outer(shares, shares)
 
     def scorer(self, secret: Array) -> Scorer:
-        return ClassScorer(secret, np.array(self.shares), self.counted)
+        return ClassScorer(secret, np.array(self.shares), self.counted, self.positive(secret))
+
+    def positive(self, secret: Array) -> Array:
+        """The `sensitive` classes, or else all but the commonest."""
+        return self.counted[secret] if self.sensitive else secret != np.argmax(self.shares)
 
     def encode(self, secret: Array) -> Array:
         return (np.arange(self.width)[:, None] == secret).reshape(-1, 1).astype(float)
@@ -254,7 +265,11 @@ class Continuous(Secret):
         return np.array([self.centre]), np.array([[self.sd**2]])
 
     def scorer(self, secret: Array) -> Scorer:
-        return ValueScorer(secret, widened(self.tolerance), self.majority)
+        return ValueScorer(secret, widened(self.tolerance), self.majority, self.positive)
+
+    def positive(self, secret: Array) -> Array:
+        """The values that the best single guess misses."""
+        return ~self.right(np.array(self.centre if self.mode is None else self.mode), secret)
 
     def unit(self) -> Secret:
         return replace(self, limits=(0.0, 1.0))

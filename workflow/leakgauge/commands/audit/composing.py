@@ -35,6 +35,8 @@ MECHANISMS = ("gaussian", "optimal_gaussian", "laplace", "input_gaussian", "rand
 PLANNED_DRAWS, SWEEP_DRAWS = 20, 8
 PLANTED_SHARE, PLANTED_REPLICATES, PLANTED_DRAWS = 0.2, 5, 4
 PLANTED_SECONDS = 10
+# How the names of the experiments end that only support the verdict on a planned one.
+SUPPORTING = ("with_noise", "planted", "no_secrets")
 # Estimated seconds on one core. What nobody asked for by name gets less patience.
 OPTIMAL_SECONDS, EXAMPLE_SECONDS, PLANNED_SECONDS = 20, 180, 3600
 CHOICES = "Audit a sample with --sample N, or use fewer columns with --public"
@@ -132,7 +134,7 @@ class Composer:
     def _whole(self, trials: dict[str, Tree], examples: bool = False) -> Tree:
         request = self.request
         verdict = {
-            "planned": [name for name in trials if not name.endswith(("with_noise", "planted"))],
+            "planned": [name for name in trials if not name.endswith(SUPPORTING)],
             "examples": examples or None,
             "fail_above": request.fail_above,
             "max_exposed": request.max_exposed,
@@ -154,6 +156,9 @@ class Composer:
             # It ignores wild entries, and obeys limits exactly.
             attacks.append("box_lp_decoding" if self._secret_type.bounded else "lp_decoding")
         experiments = {planned: self._experiment(release, noise, attacks, PLANNED_DRAWS)}
+        if request.known_secrets:
+            weaker = {"attacker": request.attacker | {"known_secrets": 0}}
+            experiments[swept.replace("with_noise", "no_secrets")] = experiments[planned] | weaker
 
         if request.released:
             release = simulated(release)

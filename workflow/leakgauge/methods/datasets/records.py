@@ -127,7 +127,13 @@ def _typed(
         limits = options.limits
         words = f"between {limits[0]:g} and {limits[1]:g}" if limits else "with no declared range"
         words = f"continuous {words}, where a guess within {options.tolerance:g} is right"
-        return Continuous.of(values, options.tolerance, limits), {"many_values": words}
+        numbers = Continuous.of(values, options.tolerance, limits)
+        if numbers.majority == 1:
+            raise LeakgaugeError(
+                f"one guess is within {options.tolerance:g} of every record's secret, so there is "
+                f"nothing to rebuild. Lower {option('tolerance')}."
+            )
+        return numbers, {"many_values": words}
     return Binary(float(values.mean())), {
         "positive": secret.positive,
         "positive_rule": secret.rule,

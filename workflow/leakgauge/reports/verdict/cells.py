@@ -83,6 +83,14 @@ class Cell:
         rows = (row for row in self.rows if "certain" in row)
         return max(rows, key=lambda row: (row["certain"], row["proof_complete"]), default={})
 
+    def twin(self, others: Iterable[Cell]) -> Cell | None:
+        """The first of `others` that has the same noise."""
+        level = settings(self.rows[0], "noise")
+        if "noise_epsilon" in level:  # Its scale is worked out anew.
+            level.pop("noise_scale", None)
+        alike = (c for c in others if level.items() <= settings(c.rows[0], "noise").items())
+        return next(alike, None)
+
     @property
     def failed(self) -> int:
         return sum(row["failed"] for row in self.rows)

@@ -100,6 +100,9 @@ def _findings(
                 provenance.get("assumptions", {}).get(row["experiment"], []),
                 planted.get(release_key(row), []),
                 provenance.get("units", {}).get(row["experiment"], ""),
+                same.get(release_key(row | {"attacker_known_secrets": 0.0}), [])
+                if row.get("attacker_known_secrets")
+                else [],
             )
             findings.append(finding_on(cell, rule, context))
     return sorted(findings, key=lambda one: list(STATUS_WORDS).index(one.status))

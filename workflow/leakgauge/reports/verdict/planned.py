@@ -46,11 +46,18 @@ class Context:
     assumptions: Sequence[str]
     planted: Sequence[Cell] = ()
     units: str = ""
+    uninformed: Sequence[Cell] = ()
+    """The same, for an attacker who has nobody's secret."""
 
 
 def finding_on(cell: Cell, rule: Rule, context: Context) -> Finding:
     best, exposing, rarer = cell.best, cell.exposing, context.ones_are_rarer
     status, reason = rule.apply(cell, rarer)
+    # The records that it gives away may by chance be among those that were not scored.
+    if status != "broken" and (weaker := cell.twin(context.uninformed)):
+        found, cause = rule.apply(weaker, rarer)
+        if found != "not_shown_broken":
+            status, reason = found, f"even for an attacker who has nobody's secret, {cause}"
     if status == "not_shown_broken" and (doubt := _dropped_groups(context.columns)):
         status, reason = "inconclusive", doubt
     attacker, planted = attacker_of(best), planted_result(cell, context.planted)
@@ -154,9 +161,9 @@ def _exposure_lines(row: Row, ones_are_rarer: bool) -> list[str]:
             "Under the guarantee, such guesses rest on what the release says of similar people,"
             " and hardly on the record's own secret."
         )
-    elif row["majority"] > RARE and secret_name(row) == "categorical":
+    elif row["majority"] > RARE and secret_name(row) != "binary":
         lines.append(f"By default only a certain record, or one {positive_words(row)}, counts.")
-    elif row["majority"] > RARE and secret_name(row) == "binary":
+    elif row["majority"] > RARE:
         lines.append(
             f"A {int(not ones_are_rarer)} is easy to guess for a secret this rare, so by default"
             f" only an exposed {int(ones_are_rarer)} or a certain record counts as broken."

@@ -5,7 +5,7 @@ A planted secret follows no public column, so all that is learnt of it comes fro
 
 from collections.abc import Sequence
 
-from leakgauge.reports.verdict.cells import Cell, lower_of, settings
+from leakgauge.reports.verdict.cells import Cell, lower_of
 from leakgauge.reports.verdict.findings import Planted
 from leakgauge.reports.verdict.rules import SOMEONE, beats
 from leakgauge.reports.verdict.words import majority_words, share
@@ -13,12 +13,8 @@ from leakgauge.reports.verdict.words import majority_words, share
 
 def planted_result(cell: Cell, planted: Sequence[Cell]) -> Planted | None:
     """What the attacks learn of planted records, under the noise of the planned `cell`."""
-    level = settings(cell.best, "noise")
-    if "noise_epsilon" in level:  # Its scale is worked out anew.
-        level.pop("noise_scale", None)
-    twins = (one for one in planted if level.items() <= settings(one.best, "noise").items())
-    twin = next((one for one in twins if "accuracy" in one.best), None)
-    if twin is None:
+    twin = cell.twin(planted)
+    if twin is None or "accuracy" not in twin.best:
         return None
     best, majority = twin.best, twin.best["majority"]
     # A replicate's few records may lean to one value by chance, so the gain must show in them all.

@@ -117,6 +117,6 @@ def beats(row: Row, baseline: float) -> bool:
 
 def _telling_exposure(row: Row, ones_are_rarer: bool) -> float:
     exposed, ones = row.get("exposed", 0), row.get("exposed_positive", 0)
-    if row["majority"] <= RARE or "exposed_positive" not in row:
+    if row["majority"] <= RARE:
         return exposed
     return ones if ones_are_rarer else exposed - ones

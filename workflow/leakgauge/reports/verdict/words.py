@@ -56,6 +56,8 @@ def positive_words(row: Row) -> str:
     """Which records `exposed_positive` counts."""
     if secret_name(row) == "binary":
         return "with secret 1"
+    if secret_name(row) == "continuous":
+        return "away from the commonest value"
     return "in a sensitive class" if "dataset_sensitive" in row else "outside the commonest class"
 
 
