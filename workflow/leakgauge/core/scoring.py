@@ -143,7 +143,7 @@ class ClassScorer(Scorer):
         if not self._counted.all() and self._shares[self._counted].sum() < CONFIDENCE:
             confident = chances[:, self._counted].sum(axis=1) >= CONFIDENCE
             right = confident & self._counted[self._secret]
-        return confident, right
+        return np.asarray(confident), right
 
 
 class ValueScorer(Scorer):

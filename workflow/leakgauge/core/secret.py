@@ -121,7 +121,8 @@ class Secret(ABC):
     @staticmethod
     def restore(stored: dict[str, Any]) -> "Secret":
         fields = {k: tuple(v) if isinstance(v, list) else v for k, v in stored.items()}
-        return {kind.name: kind for kind in Secret.__subclasses__()}[fields.pop("name")](**fields)
+        kinds: dict[Any, Any] = {kind.name: kind for kind in Secret.__subclasses__()}
+        return kinds[fields.pop("name")](**fields)
 
 
 @dataclass(frozen=True)
@@ -213,7 +214,7 @@ class Categorical(Secret):
         possible = np.where(least.any(axis=0), least, most)
         if self.counted.all():
             return possible.sum(axis=0) == 1
-        return ~possible[~self.counted].any(axis=0)
+        return possible[~self.counted].sum(axis=0) == 0
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,7 @@ def settings(row: Row, *parts: str) -> Row:
 
 def scored(row: Row) -> int:
     """The records on which the attack was judged. Older results judged them all."""
-    return int(row.get("scored", row["n"]))
+    return int(row.get("scored") or row["n"])
 
 
 def secret_name(row: Row) -> str:
