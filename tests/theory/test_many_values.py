@@ -13,7 +13,7 @@ from sklearn.linear_model import LinearRegression
 from leakgauge.core import LeakgaugeError, Stream
 from leakgauge.methods.attacks import Attack
 from leakgauge.methods.datasets import Dataset
-from leakgauge.methods.noise import GaussianNoise, NoNoise, RandomizedResponse
+from leakgauge.methods.noise import GaussianNoise, NoNoise, OptimalGaussian, RandomizedResponse
 from leakgauge.methods.releases import Release
 from leakgauge.pipeline.trials.attacking import attack_scales
 from shared_data import shared_table
@@ -121,9 +121,10 @@ def test_randomized_response_over_classes_has_the_odds_of_its_epsilon():
     assert np.log(chances[0] / chances[1:]) == pytest.approx([1, 1, 1], abs=0.03)
 
 
+@pytest.mark.parametrize("noise", [GaussianNoise(), OptimalGaussian()])
 @pytest.mark.parametrize(("secret", "reach"), [(CLASSES, math.sqrt(2)), (VALUES, 4)])
-def test_mu_grows_with_how_far_one_record_can_move(secret, reach):
-    bits, many = (mechanism_of(RIDGE, sampled(s), GaussianNoise()) for s in ({}, secret))
+def test_mu_grows_with_how_far_one_record_can_move(secret, reach, noise):
+    bits, many = (mechanism_of(RIDGE, sampled(s), noise) for s in ({}, secret))
     assert many.guarantee().mu == pytest.approx(reach * bits.guarantee().mu)
 
 

@@ -118,5 +118,5 @@ class ByClass(Query):
         return None if each is None else np.concatenate(np.split(each, self._classes, -1), -2)
 
     def prediction_basis(self) -> tuple[Array, Array] | None:
-        each, eye = self._query.prediction_basis(), np.eye(self._classes)
-        return each and (np.kron(eye, each[0]), np.kron(eye, each[1]))
+        """That of one class."""
+        return self._query.prediction_basis()
