@@ -144,7 +144,7 @@ def test_no_attack_passes_a_ceiling(tmp_path, name):
               - {{{real}, plant: 0.5}}
             release: {{kind: marginals, k: 1}}
             noise: {{scale: [0.1, 3]}}
-            attack: least_squares
+            attack: [least_squares, posterior]
             replicates: 6
             draws: 2
         """,

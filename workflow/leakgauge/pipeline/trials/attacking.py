@@ -176,7 +176,7 @@ class _Trials:
         for name in measures.keys() & {"confident", "exposed"}:
             measures[name] = measures[name] + proven["certain"]
         if "exposed_positive" in measures:
-            positive = self._secret[self._view.scored] if self._type.width == 1 else True
+            positive = self._type.positive(self._secret[self._view.scored])
             proven["certain_positive"] = (certain & positive).sum(axis=1)
             measures["exposed_positive"] = measures["exposed_positive"] + proven["certain_positive"]
         return measures | proven
