@@ -10,6 +10,7 @@ from leakgauge.core import (
     Estimate,
     Evidence,
     Knowledge,
+    Matrix,
     RepeatedMatrix,
     Size,
     Status,
@@ -88,37 +89,39 @@ def _chances(system: GaussianSystem, knowledge: Knowledge, lower: Array, upper: 
     width, records = secret_type.width, len(knowledge.public)
     block = matrix.block if isinstance(matrix, RepeatedMatrix) else matrix
     prior = np.tile(secret_type.mean(records), system.draws)
-    belief = prior.copy()
-
-    def refine(draws: Array) -> Array:
-        ends = lower[:, draws], upper[:, draws]
-        return _by_record(system.take(draws), knowledge, prior[:, draws], *ends)
-
-    # Vector AMP needs one matrix for all classes, and a factorisation of it.
-    passed = np.full(system.draws, block.shape[1] == records)
-    dear = is_sparse(matrix) and min(block.shape) > CHEAP_RANK
-    if dear or not passed.any():
-        belief = refine(np.arange(system.draws))
-        passed &= (block.shape[0] > LOW_RANK * records) & ~_solved(belief, EXPOSED)
-    cautious = belief.copy()
-    if passed.any():
-        chosen = system.take(passed)
+    if block.shape[1] != records or _too_dear_to_factor(system, block):
+        belief = _by_record(system, knowledge, prior, lower, upper)
+    else:
         if width == 1:
-            belief[:, passed], prior[:, passed] = pass_bits(chosen, knowledge)
+            belief, prior = pass_bits(system, knowledge)
         else:
-            flipped, rate = pass_classes(chosen, block, knowledge)
-            prior[:, passed] = prior[:, passed] if system.flip else rate
-            belief[:, passed] = unflipped(flipped, prior[:, passed], secret_type, system.flip)
-    if is_sparse(matrix) and passed.any():
-        draws = passed & _cells(system).revealing(system.values, system.sd)
-        if block.shape[0] >= records and len(plain_modes(block).svd.values) == records:
-            draws &= ~_solved(belief, SURE)
-        if draws.any():
-            second = cautious[:, draws] if dear else refine(draws)
+            flipped, rate = pass_classes(system, block, knowledge)
+            prior = prior if system.flip else rate
+            belief = unflipped(flipped, prior, secret_type, system.flip)
+        if len(draws := _in_doubt(system, block, belief)):
+            own = (side[:, draws] for side in (prior, lower, upper))
+            second = _by_record(system.take(draws), knowledge, *own)
             full = in_full(matrix, width)
             belief[:, draws] = second if full else _merged(belief[:, draws], second, width)
     matrix.remember("posterior: twins", lambda: Twins(matrix, width)).share(belief, prior)
     return _within(belief, lower, upper, width)
+
+
+def _too_dear_to_factor(system: GaussianSystem, block: Matrix) -> bool:
+    """Whether the table is large, and so coarse or so precise that vector AMP would add little."""
+    if not is_sparse(block) or min(block.shape) <= CHEAP_RANK:
+        return False
+    return block.shape[0] < LOW_RANK * block.shape[1] or _cells(system).precise(system.sd)
+
+
+def _in_doubt(system: GaussianSystem, block: Matrix, belief: Array) -> Array:
+    """The draws with cells that one variance for all records does not do justice to."""
+    if not is_sparse(block):
+        return np.arange(0)
+    draws = _cells(system).revealing(system.values, system.sd)
+    if len(plain_modes(block).svd.values) == block.shape[1]:
+        draws &= ~_solved(belief, SURE)
+    return np.flatnonzero(draws)
 
 
 def _by_record(
@@ -141,7 +144,7 @@ def _by_record(
     belief = maximum_entropy(rows, values, rate, width)
     if in_full(system.matrix, width):
         bold = propagate(rows, values, rate, width)
-        nearly_exact = system.sd < 1 and is_sparse(system.matrix)
+        nearly_exact = is_sparse(system.matrix) and _cells(system).precise(system.sd)
         belief = bold + CAUTION * nearly_exact * ~_solved(bold, EXPOSED) * (belief - bold)
     return unflipped(belief, prior, secret_type, system.flip)
 

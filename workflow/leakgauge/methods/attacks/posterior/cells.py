@@ -11,6 +11,7 @@ from leakgauge.methods.attacks.gaussian import GaussianSystem
 # In counts. Under more noise, or further from empty and full, a cell gives nobody away.
 LARGEST_NOISE = 1.5
 NEAR = 2.5
+SMALL_NOISE = 0.5
 # In counts. Noise this small still rules out a miscount, and keeps the solvers stable.
 LEAST_NOISE = 0.04
 # Log odds.
@@ -75,6 +76,10 @@ class Cells:
         sizes = abs(self._rows).sum(axis=1)[:, None]
         self._counts = np.isclose(sizes, self._members) & (self._members > 0)
         self._middle = self._rows.sum(axis=1)[:, None] / 2
+
+    def precise(self, sd: float) -> bool:
+        """Whether the noise on the best rows is a small part of one count."""
+        return bool(sd < SMALL_NOISE * np.quantile(self._units, 0.9))
 
     def revealing(self, values: Array, sd: float) -> Array:
         """Whether each draw has a cell that is counted precisely and is nearly empty or full."""
