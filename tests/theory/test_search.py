@@ -8,9 +8,11 @@ from scipy.special import ndtr, ndtri
 from sklearn.metrics.pairwise import rbf_kernel
 
 from leakgauge.methods.datasets import Dataset
+from leakgauge.pipeline.jobs.results import Results
 from leakgauge.pipeline.trials import search
 from leakgauge.pipeline.trials.replicates import replicate_stream
 from leakgauge.pipeline.trials.threshold import Search
+from leakgauge.reports.verdict import judge
 from studies import compute, tables_of
 
 DATASET = {"kind": "gaussian", "n": 150, "d": 4}
@@ -74,6 +76,8 @@ def test_it_says_when_the_replicates_are_too_few(tmp_path):
         assert row.status == "too_few_replicates"
         assert row.threshold_low < row.threshold < row.threshold_high > 1.02 * row.threshold_low
     assert set(tables["summary"]["failed"]) == {0}
+    warnings = judge(Results.load(tmp_path)).warnings
+    assert any("within ±2%. There are too few replicates" in line for line in warnings)
 
 
 def test_a_target_out_of_reach_or_a_failure_gives_no_threshold(tmp_path):

@@ -247,7 +247,7 @@ def _declared(file: Listed, manifest: Mapping[str, Any]) -> tuple[dict[str, Any]
     if given is None:
         return settings, Rounding(scale=file.rounding) if file.rounding else NoNoise()
     noise = validated(Noise, given, ("noise",))  # type: ignore[type-abstract]
-    if noise.level()[1] == "auto" or noise.tail_power is None:
+    if noise.swept or noise.tail_power is None:
         raise LeakgaugeError(
             "say which noise was added and how much, as in `noise: {kind: laplace, scale: 2}`."
         )

@@ -36,13 +36,21 @@ LIMITS = (
     "The noise here is seeded, for study. Draw the noise that you publish from a secure source.",
 )
 ONLY_EXAMPLES = "These are only examples. To audit yours, name it with --release or --released."
+IMPRECISE = {
+    "too_few_replicates": "There are too few replicates: raise `replicates`, or `precision`.",
+    "too_few_draws": "It reached its limit of draws: raise `precision`.",
+}
 SHOWN = 4
 """Curves in the overview of each experiment. The tables hold the rest."""
 MOST_LINES = 40
 
 
 def judge(results: Results) -> Verdict:
-    cells = cells_of(results.summary)
+    # Of an experiment's targets, the lowest is the first to be reached, and so decides.
+    lowest = results.summary.groupby("experiment")["target"].min()
+    cells = cells_of(
+        results.summary[results.summary["experiment"].map(lowest) == results.summary["target"]]
+    )
     thresholds = rows_of(results.thresholds[results.thresholds["attack"] == "best"])
     asked = results.provenance.get("verdict")
     warnings = tuple(_warnings(results, cells))
@@ -58,6 +66,7 @@ def judge(results: Results) -> Verdict:
             limits=LIMITS if cells else (),
         )
     rule = Rule(asked["fail_above"], asked["max_exposed"])
+    thresholds = [row for row in thresholds if row["target"] == lowest[row["experiment"]]]
     findings = _findings(cells, thresholds, asked["planned"], rule, results.provenance)
     return Verdict(
         status=findings[0].status,
@@ -151,6 +160,13 @@ def _warnings(results: Results, cells: Sequence[Cell]) -> list[str]:
             f"An attack failed in {failed:,} of {len(cells):,} cells, so the noise shown to be too"
             " little may be understated. The report lists them."
         )
+    searched = results.thresholds[results.thresholds["attack"] != "best"]
+    for status, cure in IMPRECISE.items():
+        for name, rows in searched[searched["status"] == status].groupby("experiment", sort=False):
+            warnings.append(
+                f"{name}: the search could not bring {len(rows):,} of its thresholds within"
+                f" ±{100 * rows['precision'].max():g}%. {cure}"
+            )
     if failed := int((results.spectra["status"] != "ok").sum()):
         warnings.append(f"{failed:,} spectra could not be computed. The report lists them.")
     # Each note starts with its experiment, and several may share it.

@@ -131,7 +131,7 @@ class Released(Release):
 
     def check_noise(self, noise: Noise) -> None:
         super().check_noise(noise)
-        if not self.simulate and noise.level()[1] == "auto":
+        if not self.simulate and noise.swept:
             raise LeakgaugeError(
                 "noise.scale: a released file has the one noise that was added to it. Give its"
                 " `scale` or `epsilon`, or set `simulate: true` on the release to try others."
