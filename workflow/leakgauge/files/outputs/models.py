@@ -103,6 +103,8 @@ class ModelTable:
                     " estimates. Correct the cell."
                 )
         values, steps = np.reshape([number[:2] for number in parsed if number], (-1, 2)).T
+        # A spreadsheet's format for accounts puts a negative number in brackets.
+        values = np.where([cell.bracketed for cell in cells], -np.abs(values), values)
         return Numbers(values, steps, "," if comma else ".")
 
 

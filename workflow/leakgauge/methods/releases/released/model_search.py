@@ -30,7 +30,7 @@ from leakgauge.methods.releases.released.regression import (
 from leakgauge.methods.releases.released.subsets import find_where, select
 
 # A loose tolerance could hide that one record was left out, so filters are tried before it is.
-STRICT, LOOSE = (1e-11, 1e-9, 1e-7, 1e-5), (1e-4, 1e-3, 1e-2)
+STRICT, LOOSE = (1e-11, 1e-9, 1e-7, 1e-5, 1e-4), (1e-3, 1e-2)
 DIGITS = ("padded", "summary", "printed")
 # An estimate this many times further off than any other is a wrong number, not an early stop.
 OUTLIER = 30
