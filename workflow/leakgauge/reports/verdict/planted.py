@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from leakgauge.reports.verdict.cells import Cell, lower_of
 from leakgauge.reports.verdict.findings import Planted
 from leakgauge.reports.verdict.rules import SOMEONE, beats
-from leakgauge.reports.verdict.words import majority_words, share
+from leakgauge.reports.verdict.words import count, majority_words, share
 
 
 def planted_result(cell: Cell, planted: Sequence[Cell]) -> Planted | None:
@@ -37,6 +37,8 @@ def planted_line(planted: Planted, cell: Cell) -> str:
     )
     if planted.ceiling is not None and planted.ceiling < best["target"]:
         line += f", and no attack can pass {share(planted.ceiling)}"
+    if planted.exposed >= SOMEONE:
+        line += f". On average {count(planted.exposed)} of {planted.records:,} are exposed"
     if planted.gives_away:
         return f"{line}. So the release gives away something of a record's own secret."
     if planted.gives_away is None:
