@@ -1,19 +1,26 @@
 """Running a study from a test: in this process for its numbers, or whole for its behaviour."""
 
+import io
+import json
 import os
 import runpy
 import subprocess
 import sys
-from contextlib import chdir
+from contextlib import chdir, redirect_stdout
 from pathlib import Path
 from unittest.mock import patch
 
 import pandas as pd
+import pytest
 
+from leakgauge.commands.cli import main
+from leakgauge.core import LeakgaugeError
 from leakgauge.pipeline.jobs.cache import load_files
 from leakgauge.pipeline.jobs.orders import script_path
 from leakgauge.pipeline.jobs.plan import make_plan
+from leakgauge.pipeline.jobs.results import Results
 from leakgauge.pipeline.study.config import read_study
+from leakgauge.reports.verdict import judge
 
 ROOT = Path(__file__).resolve().parents[1]
 TABLES = ("spectra", "trials", "summary", "thresholds", "exponents", "records")
@@ -60,6 +67,27 @@ def publish(folder, text):
 
 def tables_of(folder, text):
     return compute(folder, text)[0]
+
+
+def audit(folder, *arguments):
+    """The JSON verdict of `leakgauge audit`, with its jobs run in this process and no plots."""
+
+    def run(path, cores, display):
+        compute(folder, path.read_text(encoding="utf-8"))
+        results = folder / "results" / path.stem
+        results.mkdir(exist_ok=True)
+        (results / "verdict.json").write_text(judge(Results.load(folder)).model_dump_json())
+
+    with (
+        chdir(folder),
+        patch("leakgauge.commands.audit.api.run_apart", run),
+        redirect_stdout(io.StringIO()) as printed,
+        pytest.raises(SystemExit) as ending,
+    ):
+        main(["audit", *map(str, arguments), "--json"])
+    if not printed.getvalue():
+        raise LeakgaugeError(ending.value.code)
+    return json.loads(printed.getvalue())
 
 
 def read_tables(folder):

@@ -3,13 +3,23 @@
 import numpy as np
 import pytest
 
-from examples import RIDGE, STREAM, dense, evidence_of, mechanism_of, published, sampled
+from examples import (
+    RIDGE,
+    STREAM,
+    dense,
+    evidence_of,
+    mechanism_of,
+    published,
+    sampled,
+    small_table,
+)
 from leakgauge.methods.attacks import Attack
 from leakgauge.methods.noise import Noise
 from leakgauge.pipeline.trials.attacking import attack_scales
 
 DATA = sampled("gaussian", n=200)
-ON_OUTPUT = [kind for kind, law in Noise.kinds().items() if not law.on_secret]
+ANY_RELEASE = {kind: law for kind, law in Noise.kinds().items() if not law.keyed}
+ON_OUTPUT = [kind for kind, law in ANY_RELEASE.items() if not law.on_secret]
 
 
 def errors(kind, scale, draws=50):
@@ -26,12 +36,12 @@ def test_the_stated_sd_and_bound_are_the_real_ones(kind):
         assert np.abs(drawn).max() == pytest.approx(0.01 * noise.unit_bound, rel=0.03)
 
 
-@pytest.mark.parametrize("kind", Noise.kinds())
+@pytest.mark.parametrize("kind", ANY_RELEASE)
 def test_more_draws_leave_the_first_ones_alone(kind):
     np.testing.assert_allclose(errors(kind, 0.1, 3), errors(kind, 0.1, 9)[:, :3], atol=1e-12)
 
 
-@pytest.mark.parametrize("kind", Noise.kinds())
+@pytest.mark.parametrize("kind", ANY_RELEASE)
 def test_a_scale_scores_the_same_alone_and_in_a_sweep(kind):
     mechanism, attack = mechanism_of(RIDGE, DATA, kind), Attack.model_validate("least_squares")
     scales = np.array([0.0, 0.05, 0.2, 0.45])
@@ -41,7 +51,7 @@ def test_a_scale_scores_the_same_alone_and_in_a_sweep(kind):
     assert swept["auc"][2] == pytest.approx(alone["auc"][0], abs=1e-6)
 
 
-@pytest.mark.parametrize("kind", [k for k in Noise.kinds() if k not in ("none", "outliers")])
+@pytest.mark.parametrize("kind", [k for k in ANY_RELEASE if k not in ("none", "outliers")])
 def test_auto_covers_the_fall_of_accuracy(kind):
     mechanism = mechanism_of(RIDGE | {"kernel": {"kind": "polynomial", "p": 4}}, DATA, kind)
     scales = np.array(mechanism.scale_range())
@@ -94,3 +104,33 @@ def test_an_attacker_knows_when_rounding_leaves_counts_exact(step, exact):
     mechanism = mechanism_of("subset_sums", DATA, "rounding")
     system = evidence_of(mechanism, DATA.secret, step)
     assert (not system.sd.any()) == exact
+
+
+def test_cell_keys_are_consistent_unbiased_and_keep_zeros():
+    data, sets = small_table(300), [["town", "sex", "age"], ["sex"], ["sex"]]
+    release = {"kind": "marginals", "column_sets": sets, "cells": "both", "bins": 12}
+    mechanism = mechanism_of(release, data, "cell_key")
+    exact = mechanism.channels[0].exact(data.secret).values
+    errors = published(mechanism, data.secret, 1.5, 4000).values - exact
+    np.testing.assert_array_equal(errors[-2:], errors[-4:-2])
+    assert (errors == errors.round()).all() and (exact == 0).any()
+    np.testing.assert_array_equal(np.abs(errors).max(axis=1), np.minimum(exact[:, 0], 4))
+    assert np.abs(errors.mean(axis=1)).max() < 0.1
+    assert errors[-1].std() == pytest.approx(1.5, rel=0.05)
+    assert abs(np.corrcoef(errors[-1], errors[-2])[0, 1]) < 0.06
+    evidence = evidence_of(mechanism, data.secret, 1.5, 50)
+    product = evidence.matrix.apply(data.secret[:, None] * 1.0)
+    assert (evidence.lower <= product).all() and (product <= evidence.upper).all()
+    assert mechanism.guarantee() is None
+
+
+def test_more_tables_hold_the_fewer():
+    data = small_table()
+    few, more, every = (
+        dense(
+            mechanism_of({"kind": "marginals", "k": 2, "tables": t}, data).channels[0].query.matrix
+        )
+        for t in (2, 4, None)
+    )
+    assert [set(matrix.sum(axis=0)) for matrix in (few, more, every)] == [{2}, {4}, {6}]
+    np.testing.assert_array_equal(few, more[: len(few)])

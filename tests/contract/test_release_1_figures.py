@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from leakgauge.pipeline.jobs.results import Results
-from studies import TABLES, command, read_tables, tables_of
+from studies import TABLES, audit, read_tables, tables_of
 
 FROZEN = Path(__file__).parent / "release_1" / "every_kind"
 AUDITS = yaml.safe_load((FROZEN / "audits.yaml").read_text())
@@ -40,7 +40,8 @@ def test_the_stored_tables_open_and_their_study_gives_the_same_figures(folder):
     assert_same(old["thresholds"], new["thresholds"], ["ceiling_threshold", "release_rms"])
     old, new = old["summary"], new["summary"]
     assert_same(old, new, [*CELL, *EXACT.split(), "model_accuracy", "status"])
-    direct = old["attack"] == "least_squares"
+    # Release 1 narrowed a file's withheld counts by looking at the secret. Reading no longer does.
+    direct = (old["attack"] == "least_squares") & (old["release_path"] != "withheld.csv")
     assert_same(old[direct], new[direct], ["accuracy", "accuracy_low", "accuracy_high"])
     # An iterative attack may settle a close call otherwise on another machine.
     margin = np.fmax(old["accuracy_high"] - old["accuracy_low"], 2 / old["n"]) / 2
@@ -49,8 +50,8 @@ def test_the_stored_tables_open_and_their_study_gives_the_same_figures(folder):
 
 @pytest.mark.parametrize("name", AUDITS)
 def test_an_audit_gives_its_old_verdict(folder, name):
-    arguments = ["people.csv", "--secret", "ill", "--json", *AUDITS[name].split()]
-    new = json.loads(command(folder, "leakgauge", "audit", *arguments).stdout)
+    arguments = ["people.csv", "--secret", "ill", *AUDITS[name].split()]
+    new = audit(folder, *arguments)
     old = json.loads((FROZEN / "verdicts" / f"{name}.json").read_bytes())
     (before,), (after,) = old["findings"], new["findings"]
     assert old.keys() <= new.keys() and before.keys() <= after.keys()

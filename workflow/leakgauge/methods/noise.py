@@ -25,6 +25,8 @@ class Noise(Part):
     """Whether it acts on the secret, before the release is computed."""
     correlated: ClassVar[bool] = False
     """Whether its covariance is fitted to the release, which must have a linear statistic."""
+    keyed: ClassVar[bool] = False
+    """Whether its draws belong to the records, and a count gets the sum of those that it counts."""
     additive: ClassVar[bool] = True
     """Whether the result is values + scale × draws."""
     random: ClassVar[bool] = True
@@ -225,6 +227,46 @@ class Rounding(ScaledNoise):
         # Counts rounded to a step of 1 or 0.1 are exact, and an attacker knows it.
         exact = whole_numbers and scale > 1e-150 and math.isclose(1 / scale, round(1 / scale))
         return 0.0 if exact else super().sd(scale)
+
+
+class CellKey(ScaledNoise):
+    """Cell key perturbation of counts, as the ABS and the ONS use it.
+
+    Each record has a random key, and the sum of a count's keys picks its noise. So the same
+    records get the same noise in every table, and repeating a table averages nothing out. The law
+    is a normal one of SD `scale` on the whole numbers, cut at 3 SDs and at ± the count: it is
+    unbiased, no count is negative, and a zero stays zero. That last rule is why it gives no ε.
+    """
+
+    kind: Literal["cell_key"] = "cell_key"
+    scale: Annotated[float, Field(ge=0, le=1e4)] | Swept = Field(
+        "auto", description="The SD of the noise on a large count, or `auto` for a sweep."
+    )
+
+    keyed = True
+    additive = False
+    unit_bound = 3.0
+
+    def draw(self, random: np.random.Generator, shape: tuple[int, int], matrix: Matrix) -> Array:
+        # Multiples of 2⁻²⁴ add up exactly, in whatever order.
+        return random.integers(2**24, size=shape) / 2**24
+
+    def check_secret(self, secret_type: Secret) -> None:
+        if isinstance(secret_type, Continuous):
+            raise LeakgaugeError("noise.kind: `cell_key` is for counts, not sums. Use `laplace`.")
+
+    def corrupt(self, values: Array, draws: Array, scale: float) -> Array:
+        """`draws` holds each count's sum of keys."""
+        if (reach := math.floor(self.unit_bound * scale)) == 0:
+            return values + 0 * draws
+        law = np.cumsum([0, *np.exp(-((np.arange(-reach, reach + 1) / scale) ** 2) / 2)])
+        room = np.nan_to_num(values).clip(0, reach).astype(int)
+        low, high = law[reach - room], law[reach + room + 1]
+        return values + np.searchsorted(law, low + draws % 1 * (high - low), "right") - 1 - reach
+
+    def ends(self, values: Array, scale: float, slack: Array, whole: bool) -> tuple[Array, Array]:
+        lower, upper = super().ends(values, scale, slack, whole)
+        return np.where(values > slack, np.maximum(lower, whole), lower), upper
 
 
 class Outliers(ScaledNoise):

@@ -23,6 +23,8 @@ class Release(Part):
 
     batched: ClassVar[tuple[str, ...]] = ()
     """Fields whose values share one job."""
+    counts_records: ClassVar[bool] = False
+    """Whether its numbers can be counts of records in cells."""
     predicts: ClassVar[bool] = False
     """Whether it is a model, whose accuracy on other records can be measured."""
     secret_types: ClassVar[tuple[SecretName, ...]] = ("binary",)
@@ -81,6 +83,11 @@ class Release(Part):
 
     def check_noise(self, noise: Noise) -> None:
         """Refuse noise that cannot be applied to this release."""
+        if noise.keyed and not self.counts_records:
+            raise LeakgaugeError(
+                f"noise.kind: `{noise.kind}` is for tables of counts, and this {self.kind}"
+                " release is not one. Use `rounding` or `laplace`."
+            )
         if noise.correlated and not self.sufficient:
             raise LeakgaugeError(
                 f"noise.kind: `{noise.kind}` needs numbers that follow from sums of the secret, and"

@@ -50,6 +50,9 @@ class Marginals(Release):
     column_sets: tuple[Annotated[tuple[str, ...], Field(min_length=1)], ...] = Field(
         (), description="The public columns of each table, in place of `k`."
     )
+    tables: int | None = Field(
+        None, ge=1, description="Only this many of the sets of `k`, at random."
+    )
     cells: Literal["positive", "both"] = Field("positive", description="Secret levels counted.")
     bins: int = Field(5, ge=2, le=NO_BINS, description="Quantile bins of a numeric column.")
     suppress_below: int | None = Field(
@@ -59,11 +62,16 @@ class Marginals(Release):
         None, description="`mean` divides each cell by its number of records. `sum` if not given."
     )
     secret_types = EVERY_TYPE
+    counts_records = True
 
     @model_validator(mode="after")
     def _one_choice_of_tables(self) -> "Marginals":
         if (self.k is None) == (not self.column_sets):
             raise ValueError("give exactly one of `k` and `column_sets`.")
+        if self.tables and not self.k:
+            raise ValueError(
+                "`tables` picks among the sets of `k` columns. Remove it, or give `k`."
+            )
         if self.statistic == "mean" and self.cells == "both":
             raise ValueError("`cells: both` is for counts. Remove it, or remove `statistic`.")
         return self
@@ -93,6 +101,8 @@ class Marginals(Release):
                 "release.suppress_below: suppression looks at the true counts, so it cannot go with"
                 " `epsilon` or with noise on the secret. Remove `suppress_below`."
             )
+        if noise.keyed and self.statistic == "mean":
+            raise LeakgaugeError(f"noise.kind: `{noise.kind}` is for counts. Remove `statistic`.")
         super().check_noise(noise)
 
     def assumptions(self, shape: Shape) -> list[str]:
@@ -123,6 +133,12 @@ class Marginals(Release):
         names = [c.name for c in shape.columns] if shape.columns else _numbered(shape.d)
         require_columns(self.k or 0, len(names))
         tables = math.comb(len(names), self.k) if self.k else len(list(self._sets(names)))
+        if self.tables and not (shape.columns and self.tables <= tables <= 10**6):
+            raise LeakgaugeError(
+                f"release.tables: it needs a real table, with from {self.tables:,} to a million"
+                f" sets of {self.k} columns. Lower `tables` or `k`."
+            )
+        every, tables = tables, self.tables or tables
         entries = self._copies * tables * shape.n
         if shape.columns is None:
             return Size(self._copies * tables, shape.n, entries)
@@ -130,7 +146,9 @@ class Marginals(Release):
             min(c.distinct, self.bins + 1) if c.numeric else c.distinct for c in shape.columns
         ]
         cells = tables * shape.n
-        if tables <= WALKED_SETS:
+        if tables < every:
+            cells = tables * min(math.prod(sorted(levels)[::-1][: self.k]), shape.n)
+        elif tables <= WALKED_SETS:
             cells = sum(min(math.prod(levels[i] for i in s), shape.n) for s in self._sets(names))
         return Size(self._copies * cells, shape.n, entries, "sparse")
 
@@ -140,6 +158,8 @@ class Marginals(Release):
         else:
             codes = [self._codes(column) for column in public.columns]
             sets = self._sets([column.name for column in public.columns])
+            if self.tables:  # The first of one order, so that more tables hold the fewer.
+                sets = stream.child("tables").generator().permutation(list(sets))[: self.tables]
             members = cell_members([[codes[i] for i in chosen] for chosen in sets])
         sizes = members.sum(axis=1)
         if self.statistic == "mean" or isinstance(secret_type, Continuous):

@@ -63,7 +63,7 @@ class Channel:
     def draw(self, stream: Stream, count: int) -> Array:
         """The randomness of `count` trials, for use at any scale."""
         matrix, stream = self.query.matrix, stream.child(self.name) if self.name else stream
-        shape = (count, matrix.shape[1 if self.noise.on_secret else 0])
+        shape = (count, matrix.shape[self.noise.on_secret or self.noise.keyed])
         return self.query.colour(self.noise.draw(stream.generator(), shape, matrix).T)
 
     def publish(self, secret: Array, draws: Array, scale: float) -> Output:
@@ -76,6 +76,8 @@ class Channel:
             noisy = self.noise.corrupt_secret(self.secret_type, secret, draws, scale)
             return self.query.answer(noisy)
         exact = self.exact(secret)
+        if self.noise.keyed:
+            draws = self._cell_keys(self.secret_type.encode(secret), draws)
         return replace(exact, values=self.noise.corrupt(exact.values, draws, scale))
 
     def read(self, output: Output, scale: float) -> Evidence:
@@ -127,6 +129,11 @@ class Channel:
             records = self.query.matrix.shape[1] // self.secret_type.width
             return np.repeat(self.secret_type.sensitivity(one) / sd, records)
         return self.secret_type.sensitivity(self.query.matrix) / sd
+
+    def _cell_keys(self, y: Array, keys: Array) -> Array:
+        """The sum of the keys of the records in each count. A row of −1s counts the zeros."""
+        entries = self.query.matrix.explicit()
+        return entries @ (y * keys) + (abs(entries) - entries) @ keys / 2
 
     def _checked(self, file: Output, secret: Array, scale: float) -> Output:
         """The file as it stands, once it is shown to come from this table."""

@@ -25,7 +25,7 @@ ASSESSED = (
         "delta",
         "hamming_bound",
     ),
-    *("release_rms", "model_accuracy", "count_error", "optimality_gap"),
+    *("release_rms", "model_accuracy", "count_error", "withheld", "optimality_gap"),
 )
 SCORED = (
     *("balanced_accuracy", "auc", "tpr_at_1pct_fpr", "tpr_at_0_1pct_fpr"),

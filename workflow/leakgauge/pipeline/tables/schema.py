@@ -40,6 +40,7 @@ SUMMARY = {
     "information_ceiling": float,
     "information_ceiling_holds": bool,
     **_floats("epsilon delta hamming_bound release_rms model_accuracy count_error optimality_gap"),
+    "withheld": float,
     "status": str,
 }
 THRESHOLDS = {

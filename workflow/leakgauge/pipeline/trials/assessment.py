@@ -28,6 +28,7 @@ MEASURES = (
     "release_rms",
     "model_accuracy",
     "count_error",
+    "withheld",
     "optimality_gap",
 )
 VECTORS = ("unit_mu", "spectrum", "entropy", "record_mu", "record_cell")
@@ -90,6 +91,7 @@ class Assessor:
             "majority": data.secret_type.majority,
             "imputation": replicate.imputation,
             "release_rms": release_rms(mechanism, replicate),
+            "withheld": withheld(mechanism, replicate),
         }
         rows: list[Row] = []
         for level in self._sweep.levels_of(variant):
@@ -208,6 +210,12 @@ def release_rms(mechanism: Mechanism, replicate: Replicate) -> float:
     return _rms([output.values for output in outputs])
 
 
+def withheld(mechanism: Mechanism, replicate: Replicate) -> float:
+    """The share of the numbers that are not shown."""
+    outputs = (one.file or one.exact(replicate.data.secret) for one in mechanism.channels)
+    return float(np.mean(np.concatenate([~output.shown for output in outputs])))
+
+
 def count_error(mechanism: Mechanism, replicate: Replicate, scale: float) -> float:
     """The root mean square error of the counts, sums and means that are published."""
     secret, errors = replicate.data.secret, []
@@ -219,7 +227,9 @@ def count_error(mechanism: Mechanism, replicate: Replicate, scale: float) -> flo
     rows = sum(part.query.matrix.shape[0] for part in counted)
     for part in counted:
         # Errors from noise on the secret are shared between counts, so they need more draws.
-        count = DRAWS // 4 if part.noise.on_secret else -(-COUNTED_ERRORS // rows)
+        count = (
+            DRAWS // 4 if part.noise.on_secret or part.noise.keyed else -(-COUNTED_ERRORS // rows)
+        )
         draws = part.draw(replicate.stream.child("utility"), count)
         errors.append(part.publish(secret, draws, scale).values - part.exact(secret).values)
     return _rms(errors)

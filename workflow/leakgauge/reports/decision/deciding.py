@@ -204,7 +204,7 @@ def _cure(entries: Sequence[Entry], withhold: Sequence[str], unread: Sequence[st
     if not withhold:
         return ""
     left = sum(e.state in ("read", "unrelated") and e.name not in withhold for e in entries)
-    cure = f"Withhold {listed(withhold, 30)}."
+    cure = f"Withhold {_many(len(withhold), 'output')}: {listed(withhold, 30)}."
     if left:
         cure += f" The other {left:,} then pass." if left > 1 else " The other output then passes."
     if unread:

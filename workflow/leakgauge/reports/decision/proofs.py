@@ -67,10 +67,10 @@ class Numbers:
         if any(term.bound is None for term in terms):
             text = f"Every secret that fits {len(terms):,} numbers of {_files(terms)} agrees that"
             text += f" {_people(values)}."
-        elif self._is_one_group(proof) and len(set(values)) == 1:
+        elif size := self._one_group(proof) * (len(set(values)) == 1):
             who = "in that group" if len(terms) == 1 else "in the first group and not in the second"
-            count = {1: "the one person", 2: "both people"}.get(len(values), f"all {len(values):,}")
-            verb = "is" if len(values) == 1 else "are"
+            count = {1: "the one person", 2: "both people"}.get(size, f"all {size:,}")
+            verb = "is" if size == 1 else "are"
             text = f"{_facts(terms, exact, lettered=False)}. So {count} {who} {verb} `{values[0]}`."
         else:
             text = f"{_arithmetic(terms, exact)} That can be only if {_people(values)}."
@@ -99,11 +99,14 @@ class Numbers:
                 multipliers[place], ends[place] = -multipliers[place], -ends[place]
         return Proof(proof.records, rows, multipliers, ends)
 
-    def _is_one_group(self, proof: Proof) -> bool:
-        """Whether the proof is about all of one cell, or all of one that are not in another."""
+    def _one_group(self, proof: Proof) -> int:
+        """The people in one cell, or in one and not in another, if the proof is of just those."""
         rows = self._exposure.evidence.matrix.explicit()[proof.rows[:2]]
         sizes, total = (rows != 0).sum(axis=1), np.count_nonzero(proof.multipliers[:2] @ rows)
-        return len(proof.rows) <= 2 and total == len(proof.records) == 2 * sizes[0] - sizes.sum()
+        counts = len(proof.rows) <= 2 and self._exposure.evidence.whole[proof.rows].all()
+        # A shorter proof may have taken some of them, and a bit has just one other value.
+        whole = total == len(proof.records) or self._exposure.data.secret.dtype == bool
+        return int(total) if counts and whole and total == 2 * sizes[0] - sizes.sum() else 0
 
     def _file(self, row: int) -> str:
         return self._exposure.entries[self._exposure.owners[row]].name

@@ -21,6 +21,7 @@ NOISES = {
     "gaussian": ("Gaussian noise", "of SD"),
     "optimal_gaussian": ("optimal correlated Gaussian noise", "of RMS"),
     "laplace": ("Laplace noise", "of scale"),
+    "cell_key": ("cell key noise", "of SD"),
     "rounding": ("rounding", "to a step of"),
     "input_gaussian": ("Gaussian noise on the secret", "of SD"),
     "randomized_response": ("randomized response", "with flip probability"),

@@ -43,6 +43,7 @@ class ReleasedCounts(TableSettings):
 
     kind: Literal["released_counts"] = "released_counts"
     secret_types = EVERY_TYPE
+    counts_records = True
     causes = (
         "that the labels and ranges mean what they do in the table; that a file without the"
         " secret's column counts only the records whose secret is 1"
