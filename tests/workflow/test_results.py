@@ -15,6 +15,7 @@ from leakgauge.pipeline.jobs.results import Results, clean
 from leakgauge.pipeline.jobs.running import run_study, snakemake_arguments
 from leakgauge.pipeline.study.config import TooLargeError, cgroup_caps
 from leakgauge.pipeline.study.study_file import load_yaml
+from leakgauge.reports.verdict import judge
 from studies import plan, tables_of
 
 STUDY = "trials: {t: {dataset: {kind: bernoulli, n: 10, d: 1}, release: subset_sums, draws: 2}}"
@@ -103,3 +104,13 @@ def test_a_folder_of_logs_named_slurm_is_no_profile():
 def test_a_study_file_with_one_foreign_letter_is_read_right(encoding, word):
     Path("s.yaml").write_text(f"# {word}\ndataset: {{encoding: cp1252, secret: {word}}}", encoding)
     assert load_yaml(Path("s.yaml"))["dataset"]["secret"] == word
+
+
+@pytest.mark.filterwarnings("ignore:overflow")
+def test_noise_too_small_for_a_finite_epsilon_is_judged_like_none(tmp_path):
+    tables_of(
+        tmp_path,
+        STUDY.replace("draws", "noise: {scale: 1e-300}, draws") + "\nverdict: {planned: t}",
+    )
+    (finding,) = judge(Results.load(tmp_path)).findings
+    assert (finding.status, finding.accuracy, finding.epsilon) == ("broken", 1, None)

@@ -153,6 +153,8 @@ class Inspection:
 
 def inspect(dataset: Dataset, names: Names) -> Inspection:
     """A real table is parsed only if no inspection of this content and setting was saved."""
+    if isinstance(dataset, RealDataset):  # Its controls do not change how it is read.
+        dataset = dataset.model_copy(update={"shuffle": False, "plant": None})
     key = digest(code_hash("datasets", modules_of(dataset)), names.identity(dataset))
     if isinstance(dataset, SampledDataset):
         return Inspection(key, dataset.shape())
@@ -206,7 +208,8 @@ class Tasks:
             with blaming((*place, "dataset")):
                 self.inspections[repr(dataset)] = inspect(dataset, names)
         found = self.inspections[repr(dataset)]
-        key, shape, reading = found.key, found.shape, found.reading
+        key = digest(found.key, names.identity(dataset), self._seed)
+        shape, reading = found.shape, found.reading
         if reading:
             self.readings.setdefault(place[1], []).append(reading)
         label, cost = (
@@ -215,9 +218,7 @@ class Tasks:
         )
         self._budget.check_memory(cost.bytes_for(1), f"dataset ({label})", place)
         settings, files = {"seed": self._seed, "dataset": dataset.settings()}, names.files(dataset)
-        task = Task(
-            "datasets", digest(key, self._seed), label, settings, files, modules, cost, replicates
-        )
+        task = Task("datasets", key, label, settings, files, modules, cost, replicates)
         columns = {"experiment": place[1], "n": shape.n, "d": shape.d}
         columns |= names.columns("dataset", resolved)
         written = names.columns("dataset", resolved, formulas=True)

@@ -144,7 +144,7 @@ class Assessor:
         if scale > 0 and (guarantee.mu is None or self._delta <= largest_delta(len(guarantee.mu))):
             row["epsilon"] = guarantee.epsilon(scale, self._delta)
             row["delta"] = 0.0 if guarantee.mu is None else self._delta
-        return row
+        return row if np.isfinite(row.get("epsilon", 0)) else {}
 
 
 def auto_scales(sweep: Sweep, first: Mapping[str, Array]) -> dict[int, list[float]]:
