@@ -47,13 +47,13 @@ class Vocabulary:
 
     def __init__(self, levels: Mapping[str, Collection[str]]) -> None:
         self.levels = levels
-        self._names = {_spaced(name): name for name in levels}
-        self._names |= {canonical(name): name for name in levels}
+        self._names = {_keys(name)[form]: name for form in (1, 0) for name in levels}
         self._phrases: dict[str, Phrase] = {}
 
     def name(self, text: str) -> str | None:
         """The column that is called just this."""
-        return self._names.get(canonical(text)) or self._names.get(_spaced(text))
+        plain, spaced = _keys(text)
+        return self._names.get(plain) or self._names.get(spaced)
 
     def phrase(self, text: str) -> Phrase:
         if text not in self._phrases:
@@ -75,8 +75,10 @@ class Vocabulary:
         return Phrase(None, *_statistics(text))
 
 
-def _spaced(text: str) -> str:
-    return canonical(text.replace("_", " ").lstrip("#"))
+@lru_cache(maxsize=65536)
+def _keys(text: str) -> tuple[str, str]:
+    """A name as it is compared, and failing that with `_` as a space."""
+    return canonical(text), canonical(text.replace("_", " ").lstrip("#"))
 
 
 @lru_cache(maxsize=4096)

@@ -65,6 +65,7 @@ def is_gap(label: str) -> bool:
     return is_missing(label) or canonical(label) in ("missing", "(missing)", "(blank)", ".")
 
 
+@lru_cache(maxsize=65536)
 def is_total(label: str) -> bool:
     return canonical(label) in TOTALS
 

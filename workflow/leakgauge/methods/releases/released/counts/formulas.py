@@ -73,6 +73,7 @@ class Atoms:
         self.numbers = np.array([n.value if (n := parse_number(x)) else np.nan for x in self.names])
         self.everyone = max(len(self.names), 1)
         """The class that holds every record."""
+        self._ones = np.ones(self.everyone * self.n)
         self._bits = secret_type.width < self.everyone
 
     def indicators(self, y: Array) -> Array:
@@ -99,8 +100,9 @@ class Atoms:
         records, classes = self.groups.records(cell.conditions), cell.classes
         if classes is None:
             classes = tuple(range(self.everyone)) if variable == SECRET else (self.everyone,)
-        atoms = np.concatenate([records[:0], *(records + own * self.n for own in classes)])
-        weights = values = np.ones(len(atoms))
+        each = [records + own * self.n for own in classes] or [records[:0]]
+        atoms = each[0] if len(each) == 1 else np.concatenate(each)
+        weights = values = self._ones[: len(atoms)]
         if weighted and self.weights is not None:
             weights = self.weights[atoms % self.n]
         if variable is None or (variable == SECRET and self.continuous):

@@ -44,7 +44,6 @@ class Listing:
             cells = {row.quantity.cell: row.number for row in means if row.quantity.cell.classes}
             rows += [Row(Quantity("count", cell), number) for cell, number in cells.items()]
         self.rows = rows
-        self.formulas = Formulas(table.atoms, [row.quantity for row in rows])
         self.values = np.array([row.value for row in rows], dtype=float)
         self.shown = ~np.isnan(self.values)
         self.absent = self.each(lambda row: row.number is None)
@@ -57,6 +56,10 @@ class Listing:
         self.noisy = self.each(lambda row: row.noisy)
         self.terms = np.array([len(row.number.entries) if row.number else 1 for row in rows])
         """How many of the file's numbers each row adds up."""
+
+    @cached_property
+    def formulas(self) -> Formulas:
+        return Formulas(self.table.atoms, [row.quantity for row in self.rows])
 
     def each(self, test: Callable[[Row], object]) -> Array:
         return np.array([bool(test(row)) for row in self.rows], dtype=bool)
