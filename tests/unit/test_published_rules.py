@@ -186,3 +186,16 @@ def test_every_secret_that_gives_the_same_file_meets_its_limits(tmp_path, seed):
         0
     )
     assert meets[same].all() and meets.sum() < len(secrets) / 4
+
+
+def test_a_dash_beside_other_marks_is_read_as_zero(tmp_path, people):
+    counts = full_tally(people, "age")
+    checker = Checker(tmp_path, people)
+    checker.save(counts.astype(object).mask(counts < 2, "*").mask(counts == 0, "-"))
+    assert checker.certain() == in_pure_cells(people, "age")
+
+
+def test_noisy_counts_in_the_order_of_the_exact_ones_have_no_epsilon(tmp_path, people):
+    counts = people.groupby("age")["ill"].sum().rename("count").sort_values()
+    checker = Checker(tmp_path, people, LAPLACE).save(blurred(counts, 1.0))
+    assert "order" in checker.mechanism().channels[0].caveat

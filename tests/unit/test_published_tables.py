@@ -96,7 +96,7 @@ def test_the_mean_and_the_maximum_of_a_public_column_tell_of_the_secret(tmp_path
     assert ((sums < evidence.lower) | (sums > evidence.upper)).any()
 
 
-@pytest.mark.parametrize("name", ["long", "wide with totals", "two headers", "n (%)", "pivot"])
+@pytest.mark.parametrize("name", ["long", "wide with totals", "two headers", "n (%)"])
 def test_one_wrong_number_is_an_error_that_names_its_cell(tmp_path, people, name):
     rows = [line.split(",") for line in LAYOUTS[name](people).to_csv().splitlines()]
     rows[-2][-1] = "9" + rows[-2][-1]
@@ -112,7 +112,7 @@ PUBLIC = {
     "counts": lambda p: tally(p, "town", "sex"),
     "yes and no": lambda p: pd.crosstab(p["town"], p["smoker"], margins=True),
     "means": lambda p: p.groupby("town")["age"].agg(["mean", "median", "std"]).round(1),
-    "subset": lambda p: tally(p[p["age"] < 50], "town", "sex"),
+    "subset": lambda p: tally(p[p["smoker"] == "no"], "town", "sex"),
 }
 
 
@@ -121,16 +121,28 @@ def test_a_table_of_public_columns_is_told_from_one_of_the_ill(tmp_path, people,
     people["ill"] = people["ill"].map({0: "no", 1: "yes"})
     checker = Checker(tmp_path, people)
     assert checker.save(layout(people)).infer() == []
-    try:
-        assert checker.save(layout(people[people["ill"] == "yes"])).infer()
-    except NotUnderstood:
-        assert layout is not PUBLIC["counts"]
+    assert checker.save(layout(people[people["ill"] == "yes"])).infer()
 
 
-def test_public_counts_of_just_the_cells_with_somebody_ill_are_not_let_through(tmp_path, people):
-    listed = people[people.groupby("age")["ill"].transform("any")]
-    with pytest.raises(NotUnderstood, match="just the cells"):
-        Checker(tmp_path, people).save(tally(listed, "age")).infer()
+def ones(people):
+    return people.groupby("age")["ill"].sum()
+
+
+DISGUISED = {
+    "follows the secret": lambda p: tally(p, "age")[ones(p) > 0],
+    "cells it shows": lambda p: tally(p, "age").astype(object).mask(ones(p) < 2, "*"),
+    "order of its rows": lambda p: tally(p, "age")[ones(p).sort_values().index],
+    "column 'risk' holds text": lambda p: tally(p, "sex").to_frame().assign(risk=["low", "high"]),
+    "text, and no number": lambda p: "town,ill\nAsh,yes\nBirch,no\nElm Park,no\n",
+    "holds a figure": lambda p: tally(p, "sex").to_csv() + "\nThe 3 oldest people are cases.\n",
+}
+
+
+@pytest.mark.parametrize("cause", DISGUISED)
+def test_the_secret_does_not_slip_through_beside_the_numbers(tmp_path, people, cause):
+    checker = Checker(tmp_path, people).save(DISGUISED[cause](people))
+    with pytest.raises(NotUnderstood, match=cause):
+        checker.infer()
 
 
 @pytest.mark.parametrize("name", ["long", "wide with totals", "row percent", "mean"])

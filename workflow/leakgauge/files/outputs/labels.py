@@ -27,6 +27,9 @@ _BEFORE = {
 _COMPARISON = re.compile(rf"({'|'.join(_BEFORE)}) ?{_NUMBER}")
 _OPEN_END = re.compile(rf"{_NUMBER} ?(?:(\+|(?:and|or) (?:over|more|older))|(?:and|or) under)")
 _START = re.compile(rf"(?:>= ?|≥ ?|(?=[-\d.]+ ?(?:-|to|\.\.|\+|(?:and|or) [om]))){_NUMBER}")
+_MARK = re.compile(
+    r"[\W_]*(x+|[cdrsuz]|n\W?[ap]|nan|null|sup\w*|withheld|redacted|masked|hidden|conf\w*)?[\W_]*"
+)
 
 
 def members(column: Column, labels: Iterable[str]) -> dict[str, Array | None]:
@@ -68,6 +71,11 @@ def is_gap(label: str) -> bool:
 @lru_cache(maxsize=65536)
 def is_total(label: str) -> bool:
     return canonical(label) in TOTALS
+
+
+def is_mark(cell: str) -> bool:
+    """Whether a cell is one of the usual ways to withhold a number."""
+    return bool(_MARK.fullmatch(canonical(cell)))
 
 
 def counts_as_one(label: str, positive: Iterable[str]) -> bool:

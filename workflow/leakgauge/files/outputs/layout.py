@@ -8,12 +8,11 @@ from typing import NamedTuple
 from leakgauge.core import LeakgaugeError
 from leakgauge.files.outputs.blocks import Block, slots
 from leakgauge.files.outputs.headings import Vocabulary
-from leakgauge.files.outputs.labels import is_gap, is_total
+from leakgauge.files.outputs.labels import is_gap, is_mark, is_total
 from leakgauge.files.tables import canonical
 
 MOST_HEADER_ROWS = 6
 _SIZE = re.compile(r"[\s,;]*\(?\b[nN] ?= ?(\d(?:[\d,. ]*\d)?)\)?")
-_MARK = re.compile(r"[\W_]*(?:[a-z]{1,2}|nan|n/a|supp\w*|withheld|redacted|conf\w*)?[\W_]*")
 
 Heading = tuple[str, str]
 """An axis and a label on it. An axis is a column's name, or else a place such as `header 1`."""
@@ -146,7 +145,7 @@ def _stubs(rows: list[list[str]], start: int, vocabulary: Vocabulary) -> list[in
     stubs, last = [start], max(k for k in range(width) if any(row[k] for row in rows))
     for k in range(start + 1, last):
         cells = {row[k] for row in rows[1:]} - {""}
-        words = [cell for cell in cells if not slots(cell) and not _MARK.fullmatch(cell.lower())]
+        words = [cell for cell in cells if not slots(cell) and not is_mark(cell)]
         lower = [row[k] for row in rows[len(rows) // 2 :] if row[k]]
         titled = any(
             vocabulary.name(row[k]) and (row is top or not any(row[last:]))

@@ -99,6 +99,10 @@ class Fitter:
             fit.wrong = table.numbers
         return fit
 
+    def first_trial(self, table: Table) -> Trial:
+        key = next(iter(table.measures))
+        return self._trial(table, key, table.statistic(key))
+
     def anchors(self, table: Table) -> list[Trial]:
         """The first measure as the statistics by which a filter is looked for.
 
@@ -127,6 +131,8 @@ class Fitter:
             total = (trial.values - top.constants)[used].sum()
             reach = (trial.slack + (self.noise.unit_bound or 0) * self.scale)[used].sum()
             reach *= bool(self.scale or (weights % 1).any())
+            if weights.min() >= 0 and total - reach >= weights.sum():
+                return None
             size, tries = (total - reach, total + reach), MOST_TRIED
 
         def fits(mask: Array) -> bool:

@@ -14,7 +14,7 @@ from leakgauge.files.outputs.blocks import slots
 from leakgauge.files.outputs.headings import Vocabulary
 from leakgauge.files.outputs.labels import count_limits, counts_as_one, is_gap, is_total, members
 from leakgauge.files.outputs.layout import Entry, Heading, Layout
-from leakgauge.files.tables import canonical, find_name, parse_number
+from leakgauge.files.tables import canonical, find_name, is_number, parse_number
 from leakgauge.files.tables.values import Mark
 from leakgauge.methods.releases.released.base import NotUnderstood
 from leakgauge.methods.releases.released.counts.formulas import SECRET, Cell
@@ -157,10 +157,16 @@ class Meaning:
         }
         self.measures: dict[str, Measure] = {}
         self.mentions_secret = False
+        self.leftovers: list[tuple[int, str]] = []
+        """What its headings say besides columns, labels and statistics, after the row."""
         self.senses: dict[Heading, _Sense] = {}
         self._classes: dict[str, tuple[int, ...]] = {}
         self._sort(self._entries())
         for axis, title in layout.titles.items():
+            if names.owner(title) is not None and names.owner(title) == names.places.get(
+                self.variables[axis]
+            ):
+                raise LeakgaugeError("it has no header. Add a row that names its columns.")
             if axis.startswith("column") and not self.variables[axis]:
                 self._require_statistics(axis, title)
 
@@ -241,6 +247,11 @@ class Meaning:
             return _Sense(other, text)
         titled = axis in self.layout.titles or self.layout.sections
         if place is None or (titled and (phrase.name or not phrase.rest)):
+            row = entry.row if stub else self.layout.block.grid.rows[self.layout.header[0]]
+            if text != "0":  # pandas heads a Series so.
+                if not stub and is_number(text):
+                    raise LeakgaugeError(f"a number in its header, in row {row}, is no label.")
+                self.leftovers.append((row, phrase.rest))
             return _Sense(words=text)
         if place != SECRET and names.columns[place].levels is None:
             raise LeakgaugeError(
@@ -301,7 +312,9 @@ class Meaning:
         self.mentions_secret |= SECRET in mentioned
         variable = next((place for place in mentioned if place != SECRET), None)
         function = functions[slot] if slot < len(functions) else None
-        function = "unused" if functions == ("unused",) else function
+        function = (
+            "unused" if "unused" in functions[-1:] and slot + 1 >= len(functions) else function
+        )
         variable = SECRET if variable is None and mentioned else variable
         return self.measures.setdefault(key, Measure([], slot, function, variable))
 
@@ -314,6 +327,8 @@ class Meaning:
             conditions[place] = yes[0]
 
     def _read(self, entry: Entry, measure: Measure, mark: Mark) -> tuple[float, float, int, float]:
+        if entry.text in self._settings.zero_marks:
+            return 0, 0, 0, 1
         stored = entry.text in self.layout.block.grid.stored.get(entry.column - 1, ())
         other: Mark = "." if mark == "," else ","
         number = parse_number(entry.text, "." if stored else mark) or parse_number(

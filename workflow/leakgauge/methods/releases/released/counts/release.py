@@ -28,6 +28,7 @@ from leakgauge.methods.releases.released.base import Case, Released
 from leakgauge.methods.releases.released.counts.forms import table_forms
 from leakgauge.methods.releases.released.counts.listing import Listing
 from leakgauge.methods.releases.released.counts.query import TableQuery
+from leakgauge.methods.releases.released.counts.remainder import ORDER
 from leakgauge.methods.releases.released.counts.search import cell_sizes, explain
 from leakgauge.methods.releases.released.counts.settings import TableSettings
 from leakgauge.methods.releases.released.counts.table import Table, chosen_block
@@ -144,11 +145,12 @@ def _caveat(listing: Listing) -> str | None:
     """Why noise on the file's numbers gives no guarantee."""
     table, secret = listing.table, listing.secret
     unused = any(table.statistic(key).function == "unused" for key in table.measures)
-    noted = any(table.speaks_of_secret(text) for _, text in table.notes)
+    noted = any(table.speaks_of_secret(table.notes.get(row, "")) for row in table.figures)
     reasons = {
         "which numbers it withholds may depend on the secret": listing.withheld.any(),
         f"{_ABSENT} (if not, set `absent: unrelated`)": listing.absent.any(),
-        _ZEROS: table.settings.zeros,
+        _ZEROS: table.settings.zeros or table.settings.zero_marks,
+        f"{ORDER} follows the exact numbers": ORDER in table.settings.unread,
         _TOTALS: (secret & listing.totals & ~listing.noisy).any(),
         "only its counts have noise": (secret & ~listing.noisy).any(),
         "it holds more than the numbers that have noise": unused or noted or table.layout.remarks,

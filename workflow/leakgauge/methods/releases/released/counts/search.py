@@ -24,7 +24,8 @@ from leakgauge.methods.releases.released.counts.formulas import Cell, Formulas, 
 from leakgauge.methods.releases.released.counts.listing import Listing
 from leakgauge.methods.releases.released.counts.meaning import OUTSIDE, Names
 from leakgauge.methods.releases.released.counts.query import TableQuery
-from leakgauge.methods.releases.released.counts.rules import doubt, find_rules, unread
+from leakgauge.methods.releases.released.counts.remainder import doubt, refuse_words, unread
+from leakgauge.methods.releases.released.counts.rules import find_rules, zero_marks
 from leakgauge.methods.releases.released.counts.settings import TableSettings
 from leakgauge.methods.releases.released.counts.table import SHARES, Table, chosen_block
 
@@ -42,16 +43,22 @@ def explain(settings: TableSettings, case: Case) -> list[TableSettings] | None:
     tables = [search.run() for search in searches]
     if not any(tables):
         return None
-    found = []
+    data, found = case.data, []
+    y = data.secret_type.encode(data.secret)[:, 0]
     for search, table in zip(searches, tables, strict=True):
         if table is None:
             raise NotUnderstood(f"its part {search.settings.part!r} is no table of this data")
-        if table.involves_secret():
-            rules = {"unread": tuple(unread(table))} | find_rules(table, case, search.fitter.scale)
-            free = {key: value for key, value in rules.items() if key not in case.stated}
-            found.append(table.settings.model_copy(update=free))
-        elif reason := doubt(table, case):
-            raise NotUnderstood(f"its numbers are of public columns alone, but {reason}")
+        refuse_words(table)
+        if not table.involves_secret():
+            if reason := doubt(table, y):
+                raise NotUnderstood(f"its numbers are of public columns alone, but {reason}")
+            continue
+        settings, scale = table.settings, search.fitter.scale
+        if "zero_marks" not in case.stated and (marks := zero_marks(table, y)):
+            settings = settings.model_copy(update={"zero_marks": marks})
+            table = Table(settings, data.public, data.secret_type, table.layout)
+        rules = find_rules(table, case, y, scale) | {"unread": unread(table, y, scale > 0)}
+        found.append(settings.model_copy(update=rules))
     return found
 
 
@@ -107,7 +114,8 @@ class _Search:
     def run(self) -> Table | None:
         """The table under the settings that explain it. None if it is no table at all."""
         for fit in self._fits():
-            if not fit.wrong:
+            # Noise can explain any numbers, so they must then be headed as a table is.
+            if not fit.wrong and (self._known or (fit.exact and fit.table.labels)):
                 return self._settled(fit)
             if not self._nearest or fit.margin > self._nearest.margin:
                 self._nearest = fit
@@ -119,8 +127,10 @@ class _Search:
         """Each attempt, the simplest first."""
         fitter, margins = self.fitter, dict[Table, int]()
         for table in self._readings():
+            if not (self._known or table.labels):
+                continue
             if not margins:
-                yield from (fitter.fit(table, where, most=1) for where in [None, *self._hints])
+                yield from self._usual(table)
             yield (fit := fitter.fit(table))
             margins[table] = fit.margin
         ranked = sorted(margins, key=lambda table: -margins[table])
@@ -139,6 +149,14 @@ class _Search:
         for trial in sorted(trials, key=lambda own: not own.secret.any()):
             if where := fitter.find_filter(trial):
                 yield fitter.fit(trial.table, where)
+
+    def _usual(self, table: Table) -> Iterator[Fit]:
+        """The likeliest statistics, of the whole table or of some of its rows."""
+        yield from (self.fitter.fit(table, where, most=1) for where in [None, *self._hints])
+        counts = table.levels and table.counted == next(iter(table.measures))
+        free = counts and not (self.fitter.scale or self.settings.where)
+        if free and (where := self.fitter.find_filter(self.fitter.first_trial(table))):
+            yield self.fitter.fit(table, where)
 
     def _readings(self) -> Iterator[Table]:
         """The table under each way to tell labels from numbers, and to name its axes."""
@@ -163,8 +181,7 @@ class _Search:
                 except LeakgaugeError as error:
                     self._problem = error if len(seen) == 1 and not number else self._problem
                     continue
-                # Where each row is a measure of its own, anything can be explained by chance.
-                if 0 < len(table.measures) <= (MOST_MEASURES if len(seen) == 1 else width):
+                if 0 < len(table.measures) <= MOST_MEASURES:
                     yield table
 
     def _assignments(self, layout: Layout) -> Iterator[dict[str, str]]:
@@ -252,7 +269,12 @@ class _Search:
             )
         if self._problem:
             return NotUnderstood(str(self._problem).rstrip("."))
-        manifest: dict[str, Any] = {} if self.settings.where else {"where": "COLUMN < VALUE"}
+        blurred = (
+            fit and not noisy and fit.table.counted and any(n.least < 0 for n in fit.table.numbers)
+        )
+        manifest: dict[str, Any] = (
+            {} if self.settings.where or blurred else {"where": "COLUMN < VALUE"}
+        )
         return NotUnderstood(
             f"its numbers are not those of the table{' with the declared noise' * noisy}, nor of a"
             " simple subset of it. It may have other rows, weights or noise",

@@ -83,6 +83,7 @@ class TableSettings(Released):
     zeros: Literal["kept", "only"] | None = Field(
         None, description="A true zero is always shown as 0; or also, only a true zero is."
     )
+    zero_marks: tuple[str, ...] = Field((), description="Marks that stand for 0, such as a dash.")
     unread: tuple[str, ...] = Field(
         (), description="What else in the file may depend on the secret, for the verdict to name."
     )

@@ -222,15 +222,25 @@ class Table(Meaning):
         whole = self.settings.whole and not any(number.least % 1 for number in numbers)
         return np.maximum(steps, shown * 1.0) if whole else steps
 
+    def marks(self) -> set[str]:
+        """The blanks and marks that stand for its withheld numbers."""
+        used = (m for key, m in self.measures.items() if self.statistic(key).function != "unused")
+        entries = (entry for m in used for n in m.numbers if n.marks for entry in n.entries)
+        return {entry.text for entry in entries if not re.search(r"\d", entry.text)}
+
     @cached_property
-    def notes(self) -> list[tuple[int, str]]:
-        """Each title and note that holds a figure, after its row."""
-        grid = self.layout.block.grid
-        return [
-            (grid.rows[line], text)
-            for line in sorted([*self.layout.block.notes, *self.skipped])
-            if re.search(r"\d", _NO_FIGURE.sub("", text := " ".join(grid.cells[line])))
-        ]
+    def notes(self) -> dict[int, str]:
+        """Its titles and notes, by their rows."""
+        grid, lines = self.layout.block.grid, sorted([*self.layout.block.notes, *self.skipped])
+        return {grid.rows[line]: " ".join(grid.cells[line]) for line in lines}
+
+    @cached_property
+    def figures(self) -> list[int]:
+        """The rows whose notes or headings hold a figure, but for a date and the like."""
+        texts = [*self.notes.items(), *self.leftovers]
+        size = rf"\b({self.inside.sum()}|{self.inside.sum():,})\b"
+        left = ((row, re.sub(size, "", _NO_FIGURE.sub("", text))) for row, text in texts)
+        return sorted({row for row, text in left if re.search(r"\d", text)})
 
     def speaks_of_secret(self, text: str) -> bool:
         return bool(re.search(rf"\b{re.escape(canonical(self.names.secret))}\b", canonical(text)))

@@ -1,0 +1,105 @@
+"""What a table holds besides the numbers that are read, and whether that may tell of the secret."""
+
+import re
+
+import numpy as np
+
+from leakgauge.core import Array
+from leakgauge.files.outputs.labels import is_mark
+from leakgauge.methods.releases.released.base import NotUnderstood
+from leakgauge.methods.releases.released.counts.formulas import RATIOS, SPREADS, Formulas
+from leakgauge.methods.releases.released.counts.groups import Conditions
+from leakgauge.methods.releases.released.counts.meaning import OUTSIDE
+from leakgauge.methods.releases.released.counts.table import Table
+
+ORDER = "the order of its rows"
+TELLING = 6
+"""With fewer cells than this, their order or their choice follows the secret by chance."""
+
+
+def refuse_words(table: Table) -> None:
+    """Words such as yes and no, where numbers should stand, are not withheld counts."""
+    for measure in table.measures.values():
+        words = {e.text: e for n in measure.numbers if n.marks for e in n.entries}
+        words = {text: entry for text, entry in words.items() if not re.search(r"\d", text)}
+        odd = [entry for text, entry in words.items() if not is_mark(text)]
+        bare = all(number.marks for number in measure.numbers)
+        if measure.function != "unused" and (len(odd) > 1 or (bare and (odd or len(words) > 1))):
+            entry = (odd or list(words.values()))[0]
+            raise NotUnderstood(f"row {entry.row}, column {entry.column} holds text, and no number")
+
+
+def unread(table: Table, y: Array, noisy: bool) -> tuple[str, ...]:
+    """What a table of the secret holds that may depend on it and gives no evidence."""
+    found = [f"the column {name!r}" for name in table.layout.remarks]
+    found += [f"the figures in row {row}" for row in table.figures]
+    found += ["the difference between its marks"] * (len(table.marks()) > 1)
+    means = {(s.of, s.among) for s in map(table.statistic, table.measures) if s.function == "mean"}
+    for key, measure in table.measures.items():
+        statistic = table.statistic(key)
+        of_secret = statistic.of == table.names.secret
+        involved = of_secret or statistic.among or any(n.cell.classes for n in measure.numbers)
+        alone = statistic.function in SPREADS and (statistic.of, statistic.among) not in means
+        curved = table.atoms.continuous and statistic.function not in ("sum", *RATIOS)
+        shown = any(number.step for number in measure.numbers)
+        if statistic.function == "unused" or (involved and shown and (alone or curved)):
+            found.append(f"the numbers under {key!r}")
+        elif involved and noisy and ORDER not in found:
+            pairs = table.quantities([n for n in measure.numbers if not n.totalled], statistic)
+            exact = Formulas(table.atoms, [quantity for _, quantity in pairs]).values(y)
+            blurred = np.diff([number.least for number, _ in pairs])
+            cells = [number.cell.conditions for number, _ in pairs]
+            if _sorted_by(exact, cells) and blurred.min() < 0 < blurred.max():
+                found.append(ORDER)
+    if not table.layout.sections and any(n.cell.classes == (OUTSIDE,) for n in table.numbers):
+        found.append("the counts of records whose secret is missing")
+    return tuple(found)
+
+
+def doubt(table: Table, y: Array) -> str | None:
+    """How a table whose numbers are of public columns might still tell of the secret."""
+    if any(table.statistic(key).function == "unused" for key in table.measures):
+        return "some of them cannot be recomputed"
+    if table.layout.remarks:
+        return f"its column {table.layout.remarks[0]!r} holds text"
+    for row, text in table.notes.items():
+        if table.speaks_of_secret(text):
+            return f"row {row} speaks of the secret"
+    if table.figures:
+        return f"row {table.figures[0]} holds a figure that cannot be recomputed"
+    groups, atoms = table.atoms.groups, table.atoms
+    cells = list(groups.occupied(sorted({number.cell.conditions for number in table.numbers})))
+    places = {cell: place for place, cell in enumerate(cells)}
+    shown = dict.fromkeys(n.cell.conditions for n in table.numbers if not np.isnan(n.value))
+    order = [places[cell] for cell in shown if cell in places]
+    listed = np.isin(np.arange(len(cells)), order)
+    sizes = np.array([len(groups.records(cell)) for cell in cells])
+    by_size = _parts(sizes, listed)
+    for z in atoms.indicators(y).reshape(-1, atoms.n)[:-1]:
+        sums = np.array([z[groups.records(cell)].sum() for cell in cells])
+        telling = len(cells) >= TELLING or not sums[~listed].any()
+        for own in (sums, sums / sizes):
+            if telling and _parts(own, listed) and not by_size:
+                return "which cells it shows follows the secret"
+            named = [cells[place] for place in order]
+            if _sorted_by(own[order], named) and not _sorted_by(sizes[order], named):
+                return f"{ORDER} follows the secret"
+    return None
+
+
+def _parts(values: Array, chosen: Array) -> bool:
+    """Whether the chosen values all lie above the others, or all below."""
+    some, others = values[chosen], values[~chosen]
+    return bool(
+        len(some) and len(others) and (some.min() > others.max() or some.max() < others.min())
+    )
+
+
+def _sorted_by(values: Array, cells: list[Conditions]) -> bool:
+    """Whether values rise or fall throughout, though their labels are in no order."""
+    steps = np.diff(values)
+    if len(values) < TELLING or np.count_nonzero(steps) < 2 or steps.min() < 0 < steps.max():
+        return False
+    texts = [" ".join(label for _, label in cell).casefold() for cell in cells]
+    numbers = [[float(x) for x in re.findall(r"\d+\.?\d*", text)] for text in texts]
+    return texts != sorted(texts) and not (all(numbers) and numbers == sorted(numbers))
