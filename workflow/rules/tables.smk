@@ -34,9 +34,9 @@ rule publish_results:
         f"results/{launch.name}/.published-{{job}}",
     log:
         "results/.cache/logs/{job}.log",
+    localrule: True
     conda:
         launch.environment
-    localrule: True
     params:
         script=launch.script("publish_results.py"),
         label=launch.label,
@@ -54,8 +54,8 @@ rule offer_table:
         update(f"results/{launch.name}/tables/{{table}}.parquet"),
     log:
         "results/.cache/logs/offer_{table}.log",
+    localrule: True
     conda:
         launch.environment
-    localrule: True
     shell:
         "touch -c {output:q} 2> {log:q}"
