@@ -11,8 +11,8 @@ import numpy as np
 from leakgauge.core import Array, Column
 from leakgauge.files.tables import canonical, is_missing, parse_number
 
-TOTALS = ("total", "totals", "all", "any", "sum", "overall", "(all)", "grand total", "subtotal")
-TOTALS += ("sub-total", "row total", "column total", "both", "everyone", "gesamt", "insgesamt")
+TOTALS = {"total", "totals", "all", "any", "sum", "overall", "(all)", "grand total", "subtotal"}
+TOTALS |= {"sub-total", "row total", "column total", "both", "everyone", "gesamt", "insgesamt"}
 _NUMBER = r"(-?(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|[+-]?inf)"
 _BRACKETS = re.compile(rf"([\[(]) ?{_NUMBER} ?[,;] ?{_NUMBER} ?([\])])")
 _SPAN = re.compile(rf"{_NUMBER} ?(?:-|to|\.\.) ?{_NUMBER}")

@@ -34,7 +34,8 @@ def select(where: str | None, public: PublicColumns) -> Array:
     """
     if where is None:
         return np.ones(len(public), dtype=bool)
-    found, group, place = np.zeros(len(public), dtype=bool), True, 0
+    everyone = np.ones(len(public), dtype=bool)
+    found, group, place = ~everyone, everyone, 0
     while True:
         if not (match := _CONDITION.match(where, place)):
             raise LeakgaugeError(
@@ -43,7 +44,7 @@ def select(where: str | None, public: PublicColumns) -> Array:
             )
         group, place = group & _meets(match, public.columns or ()), match.end()
         if match["link"] not in ("and", "&"):
-            found, group = found | group, True
+            found, group = found | group, everyone
         if not match["link"]:
             return found
 

@@ -43,7 +43,7 @@ class Axis:
             if np.bincount(owners)[1:].max(initial=0) > 1:
                 return self._add(OTHERS, left)
             for place, value in zip(left, self.distinct.values[left], strict=True):
-                self._add(levels[int(value)] if levels else number_text(value), place[None])
+                self._add(levels[int(value)] if levels else number_text(value), np.array([place]))
 
     def codes(self, layer: int) -> Array:
         """For each record, 1 more than the place of its label in a layer, or 0 if it has none."""

@@ -239,12 +239,12 @@ class Meaning:
             other = names.places[phrase.name]
             if names.holds(other, phrase.rest) or (other == SECRET and phrase.rest in ("0", "no")):
                 return _Sense(other, phrase.rest, f"{phrase.name} {words}" * bool(words))
-        mixed = place is not None and phrase.rest and words and not phrase.name
-        if mixed and (place == SECRET or names.holds(place, phrase.rest)):
+        mixed = phrase.rest and words and not phrase.name
+        if mixed and place is not None and (place == SECRET or names.holds(place, phrase.rest)):
             return _Sense(place, phrase.rest, words)
         # An area's column may hold the subtotals of counties.
-        if stub and place != SECRET and (other := names.owner(text)) is not None:
-            return _Sense(other, text)
+        if stub and place != SECRET and (owner := names.owner(text)) is not None:
+            return _Sense(owner, text)
         titled = axis in self.layout.titles or self.layout.sections
         if place is None or (titled and (phrase.name or not phrase.rest)):
             row = entry.row if stub else self.layout.block.grid.rows[self.layout.header[0]]

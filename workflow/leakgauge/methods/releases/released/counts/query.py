@@ -148,7 +148,7 @@ class TableQuery(Query):
         gaps = (listing.absent.any() and not rules.absent) or (
             listing.withheld.any() and not rules.threshold_on
         )
-        return gaps and isinstance(listing.table.names.type, Binary)
+        return bool(gaps) and isinstance(listing.table.names.type, Binary)
 
     @cached_property
     def _whole(self) -> Array:

@@ -154,13 +154,13 @@ class _Search:
         """The likeliest statistics, of the whole table or of some of its rows."""
         yield from (self.fitter.fit(table, where, most=1) for where in [None, *self._hints])
         counts = table.levels and table.counted == next(iter(table.measures))
-        free = counts and not (self.fitter.scale or self.settings.where)
+        free = counts and not (self.fitter.scale or self.settings.where or self._gapped(table))
         if free and (where := self.fitter.find_filter(self.fitter.first_trial(table))):
             yield self.fitter.fit(table, where)
 
     def _readings(self) -> Iterator[Table]:
         """The table under each way to tell labels from numbers, and to name its axes."""
-        settings, vocabulary, seen = self.settings, self._names.vocabulary, []
+        settings, vocabulary, seen = self.settings, self._names.vocabulary, list[list[int]]()
         width = max((len(self._block.grid.cells[line]) for line in self._block.lines), default=0)
         others = [*range(1, min(width, 6)), 0] if settings.label_columns is None else []
         for count in [settings.label_columns, *others]:
@@ -215,10 +215,9 @@ class _Search:
         texts, levels = {entry.text for entry in table.layout.entries}, table.levels
         shares = any(statistic.function in SHARES for statistic in table.chosen.values())
         totals = shares or len(table.measures) > 1 or any(n.totalled for n in table.numbers)
-        gapped = any(gaps(names.columns[place]).any() for place in table.labels)
         scales = (c.name for c in names.columns if c.levels is None and (c.values > 0).all())
         changes: list[tuple[str, Any, Any]] = [
-            ("totals", "known", gapped),
+            ("totals", "known", self._gapped(table)),
             ("totals", "summed", totals),
             ("totals", "exact", totals and self.fitter.scale),
             ("decimal", ",", any(re.search(r"\d[.,]\d{3}$", text) for text in texts)),
@@ -236,6 +235,9 @@ class _Search:
                 own = self._table(table.settings, table.layout, {key: value})
                 if key != "missing" or sum(number.least for number in own.outside) <= lacking:
                     yield own
+
+    def _gapped(self, table: Table) -> bool:
+        return any(gaps(self._names.columns[place]).any() for place in table.labels)
 
     def _settled(self, fit: Fit) -> Table:
         data = self._case.data
