@@ -164,6 +164,7 @@ UNBOUNDED = "secret_type: continuous, tolerance: 1"
         ("classes: 3", "", "is for a categorical secret"),
         (UNBOUNDED, "noise: {epsilon: 1}", "secret_range"),
         (UNBOUNDED, "noise: randomized_response", "input_gaussian"),
+        ("", "noise: {kind: randomized_response, scale: 0.6}", "0.5 already hides"),
         (UNBOUNDED, "attack: box_lp_decoding", "secret_range"),
         (UNBOUNDED, "release: {kind: boolean, function: xor}", "binary secret"),
         (UNBOUNDED, "release: {kind: regression, loss: logistic}", "only least squares"),

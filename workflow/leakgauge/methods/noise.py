@@ -295,7 +295,7 @@ class RandomizedResponse(PrivateNoise):
     """With probability `scale`, a secret is flipped to another value, each as likely."""
 
     kind: Literal["randomized_response"] = "randomized_response"
-    scale: Annotated[float, Field(ge=0, le=0.5)] | Swept = Field(
+    scale: Annotated[float, Field(ge=0, lt=1)] | Swept = Field(
         "auto", description="The flip probability, `auto` for a sweep, or `search`."
     )
     on_secret = True
@@ -322,6 +322,12 @@ class RandomizedResponse(PrivateNoise):
             raise LeakgaugeError(
                 "noise.kind: randomized response flips a secret to one of a few other values, and"
                 " this one is continuous. Use `input_gaussian`."
+            )
+        most = 1 - 1 / max(secret_type.width, 2)
+        if isinstance(self.scale, float) and self.scale > most:
+            raise LeakgaugeError(
+                f"noise.scale: a flip probability of {most:.4g} already hides the secret"
+                " completely. Give that or less."
             )
 
 

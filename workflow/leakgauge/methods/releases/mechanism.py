@@ -51,6 +51,7 @@ class Channel:
     _exact: tuple[Array, Output] | None = field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:
+        self.noise.check_secret(self.secret_type)
         if self.noise.correlated and self.query.gap is None:
             self.query = Correlated(self.query.sufficient())
 
