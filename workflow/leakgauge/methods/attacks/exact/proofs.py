@@ -6,12 +6,11 @@ from math import lcm
 
 import numpy as np
 
-from leakgauge.core import Array, Evidence, ExplicitMatrix, Knowledge
+from leakgauge.core import Array, Evidence, Knowledge, decompose
 from leakgauge.methods.attacks.exact.attack import WORK, Disclosure
 from leakgauge.methods.attacks.exact.probing import LISTED_BITS, all_points
 from leakgauge.methods.attacks.exact.region import Region
 from leakgauge.methods.attacks.exact.relaxation import (
-    CHUNK_ENTRIES,
     Budget,
     SolverFailure,
     maximum,
@@ -22,7 +21,7 @@ from leakgauge.methods.attacks.exact.relaxation import (
 from leakgauge.methods.attacks.exact.variables import ENCLOSURE, UNIT_SUM
 
 LARGEST_DENOMINATOR = 60
-MOST_EQUATIONS = 3000
+MOST_RELATED = 3000
 NEAR = 1e-6
 
 
@@ -225,39 +224,42 @@ def narrow(
     return 0.0 - ends[0, rows], ends[1, rows], tightest
 
 
+def _by_margins(region: Region) -> Region:
+    """The lifted region, narrowed by the linear relations between its rows, such as shared totals."""
+    from scipy.linalg import qr, solve_triangular
+
+    lifted, size = region.lifted(), len(region.least)
+    vague = np.flatnonzero((lifted.most - lifted.least)[size:] > NEAR)
+    if not (len(vague) and region.open.any()) or len(region.lower) > MOST_RELATED:
+        return lifted
+    svd = decompose(region.rows[:, np.flatnonzero(region.open)])
+    units = np.eye(len(region.lower))[:, vague]
+    basis, upper, _ = qr(units - svd.to_rows(svd.from_rows(units)), mode="economic", pivoting=True)
+    rank = np.count_nonzero(np.abs(upper.diagonal()) > NEAR)
+    # In echelon form each relation holds few of the vague rows, which suits propagation.
+    return lifted.certified(solve_triangular(upper[:rank, :rank], basis[:, :rank].T))
+
+
 def _caps(region: Region, places: Array) -> tuple[Array, bool]:
     """The most that minus each of these rows can be, and then the most that each can be."""
     from scipy.sparse import vstack
 
-    lifted, sums = region.lifted(), len(region.least) + places
+    lifted, sums = _by_margins(region), len(region.least) + places
     signed = vstack([-region.rows[places], region.rows[places]], format="csr")
     caps = np.concatenate([-lifted.least[sums], lifted.most[sums]])
     integral = np.tile(lifted.whole[sums], 2)
-    own, rest = region.reduced()
+    own, rest = region.lowered(lifted).reduced()
     # A variable that no row limits adds its own best to each sum.
     least, most = region.least.copy(), region.most.copy()
     least[own] = most[own] = 0
     base, inner = replace(region, least=least, most=most).reach(signed)[1], signed[:, own]
-    rest = rest.lowered(rest.lifted())
 
     def waiting() -> Array:
         """The caps that no point has reached, on rows that can still vary."""
         varies = caps + np.roll(caps, len(places)) > NEAR
         return np.flatnonzero(varies & (seen < caps - NEAR))
 
-    def lower(chosen: Array, proven: Array | float) -> None:
-        capped = np.fmin(caps[chosen], base[chosen] + proven)
-        caps[chosen] = np.where(integral[chosen], np.floor(capped), capped)
-
     seen = np.where(np.diff(inner.indptr) > 0, -np.inf, caps)
-    # Most withheld cells follow from the equations alone, by least squares.
-    equations = np.flatnonzero(rest.upper - rest.lower < NEAR)
-    if 0 < len(equations) <= MOST_EQUATIONS:
-        known = ExplicitMatrix(rest.rows[equations].T.tocsr())
-        for chosen in np.array_split(waiting(), 1 + len(waiting()) * len(own) // CHUNK_ENTRIES):
-            objectives = inner[chosen].toarray()
-            lower(chosen, rest.take(equations).caps(objectives, known.solve(objectives.T).T))
-
     budget, random, crowd = Budget(4 * WORK), np.random.default_rng(0), len(waiting())
     while len(before := waiting()):
         if not budget.spend(program_work(rest)):
@@ -267,7 +269,8 @@ def _caps(region: Region, places: Array) -> tuple[Array, bool]:
         cap, point = maximum(rest, inner[chosen].sum(axis=0))
         seen = np.fmax(seen, base + inner @ point)
         if len(chosen) == 1:
-            lower(chosen, cap)
+            capped = np.fmin(caps[chosen], base[chosen] + cap)
+            caps[chosen] = np.where(integral[chosen], np.floor(capped), capped)
             seen[chosen] = np.inf
         if len(before) - len(waiting()) < 2:
             crowd //= 4
