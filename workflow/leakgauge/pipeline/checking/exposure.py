@@ -121,7 +121,8 @@ class Exposure:
 
     def culprits(self) -> list[Entry]:
         """A few files of which every proof needs one or, with no proof, the most telling file."""
-        needs = [(set(self.owners[p.rows].tolist()), len(p.records)) for p in self.proofs]
+        proofs = explain(self.evidence, self._knowledge, self.disclosure, every=False)
+        needs = [(set(self.owners[p.rows].tolist()), len(p.records)) for p in proofs]
         chosen: list[int] = []
         while needs := [
             (files, count) for files, count in needs if files and files.isdisjoint(chosen)

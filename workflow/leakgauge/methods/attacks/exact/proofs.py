@@ -46,12 +46,18 @@ class Proof:
         return not len(self.multipliers)
 
 
-def explain(evidence: Evidence, knowledge: Knowledge, disclosure: Disclosure) -> list[Proof]:
-    """Proofs that cover each certain record once. While the budget lasts, each is the shortest."""
+def explain(
+    evidence: Evidence, knowledge: Knowledge, disclosure: Disclosure, *, every: bool = True
+) -> list[Proof]:
+    """Proofs that cover each certain record once. While the budget lasts, each is the shortest.
+
+    Without `every`, just the proofs that need no linear program, which may repeat a record. If
+    there are none, one other.
+    """
     if disclosure.region is None or not disclosure.certain.any():
         return []
-    writer = _Writer(disclosure, disclosure.region)
-    return sorted(writer.proofs(evidence), key=lambda proof: (proof.by_search, len(proof.rows)))
+    proofs = _Writer(disclosure, disclosure.region).proofs(evidence, every)
+    return sorted(proofs, key=lambda proof: (proof.by_search, len(proof.rows)))
 
 
 class _Writer:
@@ -62,11 +68,13 @@ class _Writer:
         self._stated = stated.take(np.flatnonzero(variables.source != ENCLOSURE))
         self._free = variables.source[self._stated.origin] == UNIT_SUM
 
-    def proofs(self, evidence: Evidence) -> list[Proof]:
+    def proofs(self, evidence: Evidence, every: bool) -> list[Proof]:
         stated, budget = self._stated, Budget(4 * WORK)
-        found = self._single_rows()
+        found = self._direct(every) if self._variables.of_bits else []
         hard: list[int] = []
         while len(waiting := np.setdiff1d(np.flatnonzero(self._left), hard)):
+            if found and not every:
+                return found
             if not budget.spend(program_work(stated)) or len(hard) > 3:
                 found += self._shared()
                 break
@@ -75,17 +83,36 @@ class _Writer:
             found += more
         return found + self._by_search(evidence)
 
-    def _single_rows(self) -> list[Proof]:
-        """The rows that give records away alone, which need no program."""
-        stated = self._stated
+    def _direct(self, every: bool) -> list[Proof]:
+        """The proofs of one row, and then those of a cell less a cell within it."""
+        from scipy.sparse import vstack
+
+        stated, count = self._stated, len(self._stated.lower)
+        rows = vstack([stated.rows, -stated.rows], format="csr")
+        ends = np.where(np.tile(self._free, 2), np.inf, np.append(stated.upper, -stated.lower))
+        sizes = self._variables.sizes
+        room, largest = ends - rows.minimum(0) @ sizes, abs(rows).max(axis=1).toarray().ravel()
+        sums = [[row] for row in np.flatnonzero(room < largest * (1 - NEAR))]
+        # Where cells of ones and minus ones overlap, they cancel, and leave that much less room.
+        cells = np.flatnonzero(
+            np.isfinite(room) & (abs(abs(rows).sum(axis=1) - np.diff(rows.indptr)) < NEAR)
+        )
+        if len(cells) <= 4 * MOST_RELATED:
+            shared = (rows[cells].maximum(0) * sizes @ rows[cells].minimum(0).T).tocoo()
+            first, second = cells[shared.row], cells[shared.col]
+            width = abs(rows) @ sizes
+            tight = room[first] + room[second] + shared.data < 1 - NEAR
+            tight &= (width[first] + width[second] > -2 * shared.data) & (room[first] > 0.5)
+            tight &= room[second] > 0.5
+            sums += zip(first[tight], second[tight], strict=True)
         found: list[Proof] = []
-        if not self._variables.of_bits:
-            return found
-        low, high = stated.reach(stated.rows)
-        largest = abs(stated.rows).max(axis=1).toarray().ravel()
-        for sign, room in ((1, stated.upper - low), (-1, high - stated.lower)):
-            for row in np.flatnonzero((room < largest * (1 - NEAR)) & ~self._free):
-                found += self._proof(sign * np.eye(1, len(low), int(row))[0])
+        record = self._variables.first % self._variables.records
+        for own in map(np.array, sums):
+            if abs(rows[own].sum(axis=0)) @ self._left[record]:
+                before = self._left.copy()
+                found += self._proof(np.bincount(own % count, np.where(own < count, 1, -1), count))
+                # Every short proof tells which rows are at fault, and not only a record's first.
+                self._left = self._left if every else before
         return found
 
     def _shortest(self, record: int) -> list[Proof]:
@@ -225,7 +252,7 @@ def narrow(
 
 
 def _by_margins(region: Region) -> Region:
-    """The lifted region, narrowed by the linear relations between its rows, such as shared totals."""
+    """The lifted region, narrowed by linear relations between its rows, such as shared totals."""
     from scipy.linalg import qr, solve_triangular
 
     lifted, size = region.lifted(), len(region.least)
