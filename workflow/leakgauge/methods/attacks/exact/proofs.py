@@ -97,7 +97,7 @@ class _Writer:
         cells = np.flatnonzero(
             np.isfinite(room) & (abs(abs(rows).sum(axis=1) - np.diff(rows.indptr)) < NEAR)
         )
-        if len(cells) <= 4 * MOST_RELATED:
+        if len(cells) <= 2 * MOST_RELATED:
             shared = (rows[cells].maximum(0) * sizes @ rows[cells].minimum(0).T).tocoo()
             first, second = cells[shared.row], cells[shared.col]
             width = abs(rows) @ sizes
