@@ -50,8 +50,9 @@ class Workload:
         svd = ExplicitMatrix(self._balanced).svd
         self.basis, self.singular = svd.to_rows(np.eye(len(svd.values))), svd.values
         """U and S of A = U S Vᵀ."""
-        self.numbers = sum(form.size for form in forms)
-        """How many published numbers the squared error is shared among."""
+        tables = any(form.published is None and form.size for form in forms)
+        self.numbers = rows if tables else sum(form.size for form in forms)
+        """How many numbers share the squared error. Beside a table, a model has one a term."""
 
     def exact(self, secret: Array) -> Array:
         """The statistic of the records' true values, with T = 1."""
@@ -87,14 +88,19 @@ class Workload:
         matrix, basis, roots = self._balanced, self.basis, np.sqrt(self.sizes)[:, None]
         transposed, squares = matrix.T, self.singular[:, None] ** 2
         target, stiffness = statistic.reshape(rows, -1), np.exp(np.mean(np.log(squares))) / 4
-        inside = np.tile(roots / max(width, 2), width * trials)
-        debt, reached = np.zeros_like(inside), target
+
+        def fitted(near: Array, stiffness: float) -> Array:
+            misfit = basis.T @ (target - matrix @ near) / (squares + stiffness)
+            return near + transposed @ (basis @ misfit)
+
+        def clipped(y: Array) -> Array:
+            return _into_hull((y / roots).reshape(-1, width, trials)).reshape(y.shape) * roots
+
+        inside = clipped(fitted(np.tile(roots / max(width, 2), width * trials), 0.0))
+        debt, reached = np.zeros_like(inside), matrix @ inside
         for step in range(1, PROJECTION_STEPS + 1):
-            free = inside - debt
-            misfit = basis.T @ (target - matrix @ free) / (squares + stiffness)
-            moved = 1.7 * (free + transposed @ (basis @ misfit)) - 0.7 * inside + debt
-            shares = _into_hull((moved / roots).reshape(-1, width, trials))
-            inside = shares.reshape(moved.shape) * roots
+            moved = 1.7 * fitted(inside - debt, stiffness) - 0.7 * inside + debt
+            inside = clipped(moved)
             debt = moved - inside
             if step % 10 == 0:
                 before, reached = reached, matrix @ inside

@@ -27,6 +27,7 @@ from leakgauge.pipeline.protecting.record import (
     LEAST_EPSILON,
     MOST_EPSILON,
     NOT_COVERED,
+    RARER,
     RECORD,
     Candidate,
     ProtectedFile,
@@ -106,7 +107,7 @@ def protect(
         secret=secret,
         guarantee=f"The files together are ({epsilon:g}, {delta:g})-differentially private, for"
         f" a change of one record's {secret!r}.",
-        not_covered=NOT_COVERED,
+        not_covered=(*NOT_COVERED, *[RARER] * (submission.reading.positive_rule == "rarer")),
         mechanism=protector.name,
         scale=protector.scale,
         sampler=sampler.name,

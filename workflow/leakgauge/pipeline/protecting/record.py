@@ -17,6 +17,7 @@ NOT_COVERED = (
     "What the other columns predict of a person's secret.",
     "Any other release from the same secret. A second run of `protect` is one: the two ε add up.",
 )
+RARER = "Which value of the secret is the rarer, since that was taken as 1. --positive avoids this."
 
 
 class ProtectedFile(Settings):

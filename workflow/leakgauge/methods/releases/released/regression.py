@@ -94,6 +94,11 @@ class ReleasedRegression(Released):
     def check_secret(self, secret_type: Secret) -> None:
         check_secret(secret_type, self.loss, predictor=bool(self.outcome or self.secret))
 
+    @property
+    def sufficient(self) -> bool:
+        plain = self.outcome is None and self.coding is None and self.loss != "probit"
+        return self.linear or plain
+
     def table(self) -> ModelTable:
         """The model's cells. `part` counts the file's models from 1."""
         tables = model_file(self.path).tables

@@ -6,21 +6,23 @@ public columns: every level that has a record, in its natural order and as the t
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from leakgauge.core import Array, LeakgaugeError
 from leakgauge.files.outputs.blocks import slots
-from leakgauge.files.outputs.labels import is_gap, members
+from leakgauge.files.outputs.labels import gaps, is_gap, members
 from leakgauge.files.outputs.layout import Entry, rectangle
-from leakgauge.files.tables import canonical, is_number, number_text
+from leakgauge.files.tables import canonical, is_number, number_text, parse_number
 from leakgauge.methods.releases.released.counts.formulas import SECRET
 from leakgauge.methods.releases.released.counts.meaning import OUTSIDE
 from leakgauge.methods.releases.released.counts.table import Table
 from leakgauge.methods.releases.released.form import Spellings
 
-MOST_CELLS = 100_000
+MOST_CELLS, MOST_LEVELS = 100_000, 20_000
+MISSING = "NA"
 Labels = tuple[str, ...]
 
 
@@ -33,6 +35,14 @@ class _Role(NamedTuple):
 
 
 Roles = tuple[_Role, ...]
+
+
+class _Levels(NamedTuple):
+    role: _Role
+    values: Array | None
+    """Each record's place among the column's distinct values. None if no label picks records."""
+    covers: dict[str, list[int]]
+    """Each label in order, with the places of the values that it covers."""
 
 
 def blank_rows(table: Table, spellings: Spellings) -> list[list[str]]:
@@ -58,7 +68,7 @@ def blank_rows(table: Table, spellings: Spellings) -> list[list[str]]:
         rows = [
             (down[row][0] if row in down else (), tuple(text[row][k] for k in stubs))
             for row in numbers[depth:]
-            if row in down or any(e.row == row for e in layout.entries) is False
+            if row in down or all(entry.row != row for entry in layout.entries)
         ]
     else:
         rows = lister.complete(list(down.values()))
@@ -135,120 +145,94 @@ class _Lister:
         ranks = list(dict.fromkeys((k, role) for roles in kinds for k, role in enumerate(roles)))
         found = []
         for roles, own in kinds.items():
-            levels = [
-                self._levels(role, {labels[k] for labels in own}) for k, role in enumerate(roles)
-            ]
+            axes = [self._levels(role, {row[k] for row in own}) for k, role in enumerate(roles)]
+            texts = [list(axis.covers) for axis in axes]
             given = {
                 tuple(self._same(role, text) for role, text in zip(roles, labels, strict=True))
                 for labels in own * self._of_everyone
             }
             empty = {labels[:size] for labels in given for size in range(len(roles) + 1)}
-            for places in self._crossed(roles, levels, np.flatnonzero(self._table.inside), empty):
+            for places in self._crossed(axes, np.flatnonzero(self._table.inside), empty):
                 order = [
                     (role.total != leading[k], ranks.index((k, role)), place)
                     for k, (role, place) in enumerate(zip(roles, places, strict=True))
                 ]
-                labels = tuple(axis[place][0] for axis, place in zip(levels, places, strict=True))
+                labels = tuple(axis[place] for axis, place in zip(texts, places, strict=True))
                 found.append((order, roles, labels))
                 if len(found) > MOST_CELLS:
                     break
         return [(roles, labels) for _, roles, labels in sorted(found, key=lambda one: one[0])]
 
     def _crossed(
-        self,
-        roles: Roles,
-        levels: list[list[tuple[str, Array | None]]],
-        records: Array,
-        empty: set[Labels],
-        above: Labels = (),
+        self, axes: list[_Levels], records: Array, empty: set[Labels], above: Labels = ()
     ) -> Iterator[tuple[int, ...]]:
         """The places of the levels of each cell that has records, or is listed as `empty`."""
-        if not roles:
+        if not axes:
             yield ()
             return
-        for place, (text, covered) in enumerate(levels[0]):
-            inside = records if covered is None else records[covered[records]]
-            labels = (*above, self._same(roles[0], text))
+        values = None if axes[0].values is None else axes[0].values[records]
+        for place, (text, covered) in enumerate(axes[0].covers.items()):
+            inside = records if values is None else records[np.isin(values, covered)]
+            labels = (*above, self._same(axes[0].role, text))
             if len(inside) or labels in empty:
-                below = self._crossed(roles[1:], levels[1:], inside, empty, labels)
+                below = self._crossed(axes[1:], inside, empty, labels)
                 yield from ((place, *rest) for rest in below)
 
     def _same(self, role: _Role, text: str) -> str:
-        """One spelling for all that mean the same."""
-        if role.variable == SECRET:
-            return str(self._names.classes(text) or (0,))
-        if is_gap(text):
-            return ""
-        return (
-            number_text(float(text))
-            if re.fullmatch(r"-?[\d.]*\d", text) and is_number(text)
-            else canonical(text)
-        )
+        """One spelling for all the labels that mean the same."""
+        return str(self._class(text)) if role.variable == SECRET else _plain(text)
 
-    def _levels(self, role: _Role, listed: set[str]) -> list[tuple[str, Array | None]]:
-        """Each label in order, with a mask of the records that it covers."""
+    def _class(self, text: str) -> int:
+        return (self._names.classes(text) or (0,))[0]
+
+    def _levels(self, role: _Role, listed: set[str]) -> _Levels:
         if role.variable is None:
-            return [(role.text, None)]
+            return _Levels(role, None, {role.text: []})
         if role.variable == SECRET:
-            return [(text, None) for text in self._classes(listed)]
+            return _Levels(role, None, {text: [] for text in self._classes(listed)})
         column = self._names.columns[role.variable]
-        known = {
-            text for text in listed if canonical(text) in (column.levels or ()) or not is_gap(text)
-        } - {""}
-        missing = np.isnan(column.values) if column.levels is None else np.zeros(0)
-        spelt = {canonical(text): text for text in sorted(self._spellings(column.name))[::-1]}
-        covers = {
-            text: np.isin(np.arange(len(column.values)), [] if own is None else own)
-            for text, own in members(column, known).items()
+        distinct, codes = np.unique(column.values, return_inverse=True)
+        missing = gaps(short := replace(column, values=distinct))
+        named = {
+            x for x in listed if not is_gap(x) or (x and canonical(x) in (column.levels or ()))
         }
-        if column.levels is not None:
-            missing = column.values == (0 if column.levels[0] == "" else -1)
-            levels = [
-                (spelt.get(x, x), column.values == k) for k, x in enumerate(column.levels) if x
-            ]
+        covers = {
+            x: [] if own is None else own.tolist() for x, own in members(short, named).items()
+        }
+        single = (canonical(x) in column.levels if column.levels else is_number(x) for x in covers)
+        if any(own and not alone for own, alone in zip(covers.values(), single, strict=True)):
+            left = set(codes[self._table.inside & ~missing[codes]]).difference(*covers.values())
+            if len(covers) > 1 and left and self._table.settings.absent != "unrelated":
+                raise LeakgaugeError(
+                    f"its bands leave out some values of {column.name!r}, perhaps because of the"
+                    " secret. List every band, or else state `absent: unrelated` in --manifest"
+                )
+            covers = dict(sorted(covers.items(), key=lambda band: (band[1] or [np.inf], band[0])))
+        elif len(distinct) > MOST_LEVELS:
+            raise LeakgaugeError(f"{column.name!r} has over {MOST_LEVELS:,} values to list")
         else:
-            distinct = np.unique(column.values[~missing])[:MOST_CELLS]
-            levels = [
-                (number_text(x), column.values == x) for x in distinct * all(map(is_number, known))
-            ]
-        single = (canonical(x) in column.levels if column.levels else is_number(x) for x in known)
-        if not all(own or not covers[x].any() for x, own in zip(known, single, strict=True)):
-            levels = self._bands(column.values, covers, ~missing, column.name)
-        if len(known) < len(listed) or not self._of_everyone:
-            levels.append(("NA", missing))
-        return list(levels)
-
-    def _bands(
-        self, values: Array, covers: dict[str, Array], known: Array, name: str
-    ) -> list[tuple[str, Array]]:
-        left = self._table.inside & known & ~np.any(list(covers.values()), axis=0)
-        if len(covers) > 1 and left.any() and self._table.settings.absent != "unrelated":
-            raise LeakgaugeError(
-                f"its bands leave out some values of {name!r}, perhaps because of the secret. List"
-                " every band, or else state `absent: unrelated` in --manifest"
-            )
-        ordered = sorted(
-            covers.items(), key=lambda band: (values[band[1]].min(initial=np.inf), band[0])
-        )
-        return [band for band in ordered if band[1].any() or self._of_everyone]
+            spelt = {canonical(x): x for x in sorted(self._spellings(column.name), reverse=True)}
+            texts = (column.levels[int(x)] if column.levels else number_text(x) for x in distinct)
+            covers = {spelt.get(x, x): [k] for k, x in enumerate(texts) if not missing[k]}
+        if named != listed or not self._of_everyone:
+            covers[MISSING] = np.flatnonzero(missing).tolist()
+        return _Levels(role, codes, covers)
 
     def _classes(self, listed: set[str]) -> list[str]:
         """A label for each class: the table's own if it has just one, or else the file's."""
         labels = []
         for own in range(len(self._table.atoms.names)):
-            choices = (
-                sorted(text for text in texts if (self._names.classes(text) or (0,)) == (own,))
+            spelt, written = (
+                sorted(text for text in texts if self._class(text) == own)
                 for texts in (self._spellings(self._names.secret), listed)
             )
-            spelt, written = choices
-            if len({self._same(_Role(), text) for text in spelt}) != 1 and not written:
+            if not (choices := spelt if len(set(map(_plain, spelt))) == 1 else written):
                 raise LeakgaugeError("it lacks a value of the secret. List each, with its zeros")
-            labels.append(
-                (spelt if len({self._same(_Role(), x) for x in spelt}) == 1 else written)[0]
-            )
-        return sorted(
-            labels,
-            key=lambda x: (
-                (float(x), "") if re.fullmatch(r"-?\d+(\.\d+)?", x) else (np.inf, canonical(x))
-            ),
-        )
+            labels.append(choices[0])
+        numeric = all(map(parse_number, labels))
+        return sorted(labels, key=parse_number if numeric else canonical)  # type: ignore[arg-type]
+
+
+def _plain(label: str) -> str:
+    number = parse_number(label)
+    return "" if is_gap(label) else number_text(number.value) if number else canonical(label)

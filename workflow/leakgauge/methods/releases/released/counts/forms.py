@@ -128,7 +128,8 @@ class _Sums:
         from scipy.sparse import csr_array
 
         self._atoms, self._width, self._quantities = atoms, width, quantities
-        self._known: dict[tuple, tuple[int, float]] = {}
+        self._places: dict[tuple, int] = {}
+        self._factors: dict[tuple, tuple[Array, float]] = {}
         self._terms: list[tuple[Array, Array]] = []
         self._centres = np.zeros((len(quantities), 1))
         self._counts: list[int] = []
@@ -213,7 +214,7 @@ class _Sums:
             ]
             return [(p, row, c, unit * atoms.numbers[c] ** p) for p in powers for c in classes]
         if q.variable is not None:
-            self._centres[place] = self._centred(q.variable)[1]
+            self._centres[place] = np.nanmean(self._column(q.variable))
         for moment, cell, power in [*((p, q.cell, p) for p in powers), (3, q.base, 0)]:
             if cell is not None:
                 row, unit = self._row(cell, q.variable, power, q.weighted)
@@ -223,25 +224,29 @@ class _Sums:
     def _row(
         self, cell: Cell, variable: int | None, power: int, weighted: bool
     ) -> tuple[int, float]:
-        """The place of a sum over a cell, and the unit in which its terms are at most 1."""
-        atoms, values = self._atoms, None if variable is None else self._centred(variable)[0]
-        if values is not None and not power and not np.isnan(values).any():
-            variable = values = None
-        if (key := (cell.conditions, variable, power, weighted)) not in self._known:
-            records = atoms.groups.records(cell.conditions)
-            factors = np.ones(atoms.n) if values is None else values**power + 0 * values
-            factors = factors * (atoms.weights if weighted and atoms.weights is not None else 1)
-            records, unit = records[~np.isnan(factors[records])], np.nanmax(np.abs(factors)) or 1.0
+        """The place of a sum over a cell, and its unit: the most that an average weight adds."""
+        if variable is not None and not power and not np.isnan(self._column(variable)).any():
+            variable = None
+        if (kind := (variable, power, weighted)) not in self._factors:
+            factors, weights = np.ones(self._atoms.n), self._atoms.weights
+            if variable is not None:
+                values = self._column(variable)
+                factors = np.where(np.isnan(values), 0, (values - np.nanmean(values)) ** power)
+            unit = np.abs(factors).max() or 1.0
+            if weighted and weights is not None:
+                factors, unit = factors * weights, unit * weights.mean()
+            self._factors[kind] = factors / unit, float(unit)
+        factors, unit = self._factors[kind]
+        if (cell.conditions, kind) not in self._places:
+            records = self._atoms.groups.records(cell.conditions)
+            records = records[factors[records] != 0]
             self._counts += [len(self._terms)] * (not power and not weighted)
-            self._known[key] = len(self._terms), float(unit)
-            self._terms.append(
-                (records[factors[records] != 0], factors[records][factors[records] != 0] / unit)
-            )
-        return self._known[key]
+            self._places[cell.conditions, kind] = len(self._terms)
+            self._terms.append((records, factors[records]))
+        return self._places[cell.conditions, kind], unit
 
-    def _centred(self, variable: int) -> tuple[Array, float]:
-        values = (self._atoms.public.columns or ())[variable].values
-        return values - np.nanmean(values), float(np.nanmean(values))
+    def _column(self, variable: int) -> Array:
+        return (self._atoms.public.columns or ())[variable].values
 
 
 def _apportion(values: Array, axis: int) -> Array:
