@@ -105,7 +105,10 @@ def test_two_secrets_give_one_layout(tmp_path):
 def test_counts_are_whole_and_agree_and_check_passes_them(tmp_path, mechanism):
     (table, exact), out = save(tmp_path, people()), tmp_path / "p"
     protect_outputs(table, exact, "ill", epsilon=1, mechanism=mechanism, out=out)
-    wide, totals = pd.read_csv(out / "wide.csv"), pd.read_excel(out / "totals.xlsx", index_col=0)
+    wide, totals = (
+        pd.read_csv(out / "wide.csv"),
+        pd.read_excel(out / "totals.xlsx", index_col=0, engine="calamine"),
+    )
     assert wide[["0", "1"]].dtypes.eq(int).all() and wide[["0", "1"]].min().min() >= 0
     assert (totals.iloc[:-1].sum() == totals.iloc[-1]).all()
     assert (totals[0] + totals[1] == totals["All"]).all() and totals.iloc[-1, -1] == N
@@ -200,9 +203,10 @@ def test_a_changed_or_added_file_loses_the_guarantee(tmp_path):
 @pytest.mark.parametrize("forgery", ["exact files", "a note", "a smaller epsilon", "less noise"])
 def test_a_forged_record_gets_no_pass(tmp_path, forgery):
     (table, exact), out = save(tmp_path, frame := people()), tmp_path / "p"
-    pd.crosstab([frame.age, frame.sex], frame.ill).to_csv(exact / "fine.csv")
+    pd.crosstab(frame.age, frame.ill).to_csv(exact / "fine.csv")
+    chosen = [exact / name for name in ("long.csv", "cases.csv", "fine.csv")]
     weak = forgery in ("a smaller epsilon", "less noise")
-    protect_outputs(table, exact, "ill", epsilon=20 if weak else 1, mechanism="laplace", out=out)
+    protect_outputs(table, chosen, "ill", epsilon=20 if weak else 1, mechanism="laplace", out=out)
     if forgery == "exact files":
         (out / "long.csv").write_bytes((exact / "long.csv").read_bytes())
     elif forgery == "a note":

@@ -10,14 +10,19 @@ from leakgauge.methods.releases.released.form import Form
 # In SDs of the noise, for derivatives.
 NUDGE = 1e-4
 SIMULATIONS, RECOVERY_STEPS = 24, 20
+STEP_SHARES = np.array([0, 1, 0.3, 0.1, 0.01, 0.001])
 FALSE_ALARM = 1e-6
+# Of the fitted degrees of freedom, since so few simulations fit them loosely.
+CAUTION = 0.7
+# Of the expected squared error. Below it, numbers are exact but for their printed digits.
+UNSEEN = 1e-4
 
 
 def noise_factors(protector: Protector) -> list[Array]:
     """For each form, the k × r factor of the noise on its rows, in the secret's units."""
     workload = protector.workload
     ends = np.cumsum([form.rows.shape[0] for form in workload.forms])[:-1]
-    own = np.split(protector.factor * (workload.box[1] - workload.box[0]), ends)
+    own = np.split(protector.factor * np.ptp(workload.box), ends)
     return [np.linalg.qr(factor.T, mode="r").T for factor in own]
 
 
@@ -54,10 +59,7 @@ def evidence_of(protector: Protector, secret_type: Secret, written: list[Array])
         workload.forms, written, workload.parts(neutral), noise_factors(protector), strict=True
     )
     statistic = np.concatenate([_recover(*part) for part in parts])
-    factor = workload.basis.T @ protector.factor * (workload.box[1] - workload.box[0])
-    # Rounding a count adds a variance of 1/12.
-    covariance = factor @ factor.T + np.eye(len(factor)) / 12
-    whitener = np.linalg.solve(np.linalg.cholesky(covariance), workload.basis.T)
+    whitener = _whitener(protector.factor * np.ptp(workload.box))
     matrix = ExplicitMatrix((whitener @ workload.columns)[:, workload.groups])
     values = (whitener @ statistic[..., 0]).T.reshape(-1, 1)
     return Evidence.of(secret_type.spread(matrix), values, 1.0)
@@ -65,30 +67,35 @@ def evidence_of(protector: Protector, secret_type: Secret, written: list[Array])
 
 def _recover(form: Form, written: Array, statistic: Array, factor: Array) -> Array:
     """The statistic behind the numbers in a form's slots, by Gauss–Newton steps from another."""
-    places, last = [slot.number for *_, slot in form.slots()], np.inf
-    best = statistic
-    for _ in range(RECOVERY_STEPS if places else 0):
+    places = np.array([slot.number for *_, slot in form.slots()], dtype=int)
+    if form.inverse:
+        return form.inverse(dict(zip(places.tolist(), written, strict=True)), statistic, factor)
+    written = written[:, None]
+    for _ in range(RECOVERY_STEPS if len(places) else 0):
         moves, changes = slopes(form, statistic, factor)
         sds = np.linalg.norm(changes[places], axis=1, keepdims=True)
-        misfit = written[:, None] - form.numbers(statistic, factor)[places]
+        misfit = written - form.numbers(statistic, factor)[places]
         used = (np.isfinite(misfit) & (sds > 0))[:, 0]
         step = np.linalg.lstsq(changes[places][used] / sds[used], misfit[used] / sds[used], 1e-6)[0]
-        if not (length := np.linalg.norm(step)) < last:
+        if np.linalg.norm(step) < 0.01:
             break
-        best, last, statistic = statistic, length, statistic + moves @ step
-        if length < 0.01:
+        tried = statistic + moves @ (step * STEP_SHARES)
+        left = (written - form.numbers(tried, factor)[places])[used] / sds[used]
+        best = np.argmin(np.nan_to_num(np.abs(left).sum(axis=0), nan=np.inf))
+        statistic = tried[..., best, None]
+        if not STEP_SHARES[best]:
             break
-    return best
+    return statistic
 
 
 def shows_noise(
     protector: Protector, secret: Array, written: list[Array], unbiased: bool, complete: bool
 ) -> bool:
-    """Whether any number in the forms' slots differs from the exact one.
+    """Whether the numbers in the forms' slots differ from the exact ones.
 
     Raises `LeakgaugeError` if the numbers cannot have come from this mechanism.
-    The mechanism is simulated on the true secret. The squared errors of each form, and of all
-    together, are compared with a χ² law fitted to the simulated ones. Where the forms are not
+    The mechanism is simulated on the true secret. The whitened squared error of each form, and of
+    all together, is compared with a χ² law fitted to the simulated ones. Where the forms are not
     `complete`, they shared their guarantee with others and may well have more noise.
     """
     from scipy.special import chdtri
@@ -96,33 +103,30 @@ def shows_noise(
     workload, sampler = protector.workload, Simulated(np.random.default_rng(0))
     simulated = settle(protector, protector.release(secret, sampler, SIMULATIONS), unbiased)
     exact, factors = workload.parts(workload.exact(secret)), noise_factors(protector)
-    totals, freedoms, differs = [], [], False
-    for form, own, true, drawn, factor in zip(
-        workload.forms, written, exact, simulated, factors, strict=True
-    ):
-        slots = [slot for *_, slot in form.slots()]
-        values = form.numbers(np.concatenate([true, drawn], axis=2), factor)
-        values = values[[slot.number for slot in slots]]
-        errors = np.abs(np.column_stack([own, values[:, 1:]]) - values[:, :1])
-        halves = np.array([0.0 if s.decimals is None else 10.0**-s.decimals / 2 for s in slots])
-        halves += 1e-5 * np.abs(np.nan_to_num(values[:, 0]))
-        differs |= bool((errors[:, 0] > halves).any())
-        errors = np.nan_to_num(errors) + halves[:, None]
-        # Ratios have long tails, so each error counts in units of a typical one, up to a limit.
-        typical = np.maximum(np.quantile(errors[:, 1:], 0.7, axis=1, keepdims=True), 1e-300)
-        moving = np.ptp(errors[:, 1:], axis=1) > 0
-        totals.append(np.sum(np.minimum(errors / typical, 5)[moving] ** 2, axis=0))
-        freedoms.append(form.rows.shape[0] * max(workload.width - 1, 1))
-    for total, most in zip(
-        [*totals, np.sum(totals, axis=0)], [*freedoms, sum(freedoms)], strict=True
-    ):
-        if (mean := total[1:].mean()) > 0:
-            # Half the fitted degrees of freedom, since so few simulations fit them loosely.
-            freedom = min(2 * mean**2 / max(total[1:].var(ddof=1), 1e-300), most) / 2
-            if total[0] < mean * chdtri(freedom, 1 - FALSE_ALARM) / freedom:
-                raise LeakgaugeError("its numbers have less noise than it states")
-            if complete and total[0] > 2 * mean * chdtri(freedom, FALSE_ALARM) / freedom:
-                raise LeakgaugeError(
-                    "its numbers are further from this table's than its noise explains"
-                )
-    return differs
+    found = map(_recover, workload.forms, written, exact, factors)
+    errors = [np.dstack(pair) - true for *pair, true in zip(found, simulated, exact, strict=True)]
+    whole = np.concatenate(errors), protector.factor * np.ptp(workload.box)
+    for error, factor in [*zip(errors, factors, strict=True), whole]:
+        whitener = _whitener(factor)
+        own, *others = np.sum(np.tensordot(whitener, error, 1) ** 2, axis=(0, 1))
+        if not len(whitener):
+            continue
+        # Counts move in whole steps. Logarithms keep a long upper tail from hiding the lower one.
+        one_count = np.sum(whitener**2, axis=0).max()
+        logs = np.log(np.add(others, one_count))
+        freedom = min(2 / max(logs.var(ddof=1), 1e-9), len(whitener) * max(workload.width - 1, 1))
+        freedom *= CAUTION
+        low, middle, high = chdtri(freedom, [1 - FALSE_ALARM, 0.5, FALSE_ALARM])
+        share = (own + one_count) / np.exp(logs.mean())
+        if share < low / middle:
+            raise LeakgaugeError("its numbers have less noise than it states")
+        if complete and share > 4 * high / middle:
+            raise LeakgaugeError("its numbers are too far from this table's for their noise")
+    return bool(own > UNSEEN * max(np.mean(others), 1))
+
+
+def _whitener(factor: Array) -> Array:
+    """T, which makes noise of this factor white. Rounding a count adds a variance of 1/12."""
+    axes, sds, _ = np.linalg.svd(factor, full_matrices=False)
+    kept = sds > 1e-9 * sds.max(initial=0)
+    return (axes[:, kept] / np.sqrt(sds[kept] ** 2 + 1 / 12)).T

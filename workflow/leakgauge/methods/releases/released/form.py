@@ -62,6 +62,8 @@ class Form:
     """The map from `rows` to the numbers that would get independent noise, if they differ."""
     rounded: Callable[[Array], Array] = np.asarray
     """Makes a feasible statistic's counts whole."""
+    inverse: Callable[[dict[int, float], Array, Array], Array] | None = None
+    """Undoes `numbers` where they are far from linear, given a statistic nearby and the factor."""
     dropped: list[str] = field(default_factory=list)
     """What the file had that cannot be computed from the statistic."""
 

@@ -112,26 +112,40 @@ def _models_form(
     printed = any(term.estimate.span for term in models[0][1].terms)
     rows = printed_rows(grid) if printed else sheet_rows(grid)
     places, refits, first = dict(_facts(rows)), [], 0
+    estimates, ratios = [], []
     for release, table in models:
         refit = Refit(
             release.equations(public, release.designs(public)), isinstance(secret, Binary)
         )
         refits.append(refit)
         places |= dict(_labels(table, rows)) | dict(_slots(table, first, refit.has_errors))
+        estimates.append(range(first, first + len(table.terms)))
+        ratios.append(table.ratios if release.ratios is None else release.ratios)
         first += len(FIELDS) * len(table.terms)
     ends = np.cumsum([len(refit.rows) for refit in refits])[:-1]
 
     def numbers(statistic: Array, factor: Array) -> Array:
         blocks = []
         parts = np.split(statistic[:, 0], ends), np.split(factor, ends)
-        for (release, table), refit, own, noise in zip(models, refits, *parts, strict=True):
+        for (_, table), ratio, refit, own, noise in zip(
+            models, ratios, refits, *parts, strict=True
+        ):
             fields = np.stack([refit.fields(one, noise) for one in own.T], axis=-1)
-            if table.ratios if release.ratios is None else release.ratios:
+            if ratio:
                 fields[[0, 4, 5]] = np.exp(np.clip(fields[[0, 4, 5]], -700, 700))
                 # Stata heads them as ratios and gives their own errors. R keeps the logarithms'.
                 fields[1] *= fields[0] if table.ratios else 1
             blocks.append(fields.reshape(-1, fields.shape[-1]))
         return np.vstack(blocks)
+
+    def inverse(written: dict[int, float], near: Array, factor: Array) -> Array:
+        found, parts = [], (np.split(near[:, 0], ends), np.split(factor, ends))
+        for own, ratio, refit, start, noise in zip(estimates, ratios, refits, *parts, strict=True):
+            theta = np.nan_to_num([[written[place]] for place in own])
+            found.append(
+                refit.statistic(np.log(np.fmax(theta, 1e-300)) if ratio else theta, start, noise)
+            )
+        return np.vstack(found)[:, None]
 
     return Form(
         grid.source.model_copy(update={"separator": None}) if printed else grid.source,
@@ -141,6 +155,7 @@ def _models_form(
         numbers,
         sum(refit.records for refit in refits),
         block_diag(*(refit.published for refit in refits)),
+        inverse=inverse,
         dropped=[DROPPED] + [NO_SQUARES] * (not refits[0].has_errors),
     )
 

@@ -61,8 +61,7 @@ class Refit:
 
         y, white = self._outcomes @ statistic[:, None], self._whitener
         shares = [self._weights * (1 - y), self._weights * y]
-        damping = max(DAMPING * np.linalg.norm(factor) / math.sqrt(self.records), 1e-9)
-        loss = self._loss if self._linear else Damped(self._loss, damping)
+        loss = self._damped(factor)
         sides = [(x @ white, z, own) for (x, z), own in zip(self._sides, shares, strict=True)]
         shrink = white.T @ (self._penalty[:, None] * white)
         if self._predictor:
@@ -90,6 +89,18 @@ class Refit:
         )
         p = 2 * stdtr(freedom, -np.abs(ratio))
         return np.array([estimate, error, ratio, p, estimate - reach, estimate + reach])
+
+    def statistic(self, theta: Array, near: Array, factor: Array) -> Array:
+        """The statistic nearest to another at which θ, a column, solves the score equations."""
+        loss, white = self._damped(factor), self._whitener
+        zero, one = (x @ white * self._weights * loss.score(x @ theta, z) for x, z in self._sides)
+        slopes = (one - zero).T @ self._outcomes
+        wanted = white.T @ (self._penalty[:, None] * theta) - zero.sum(axis=0)[:, None]
+        return near + np.linalg.lstsq(slopes, wanted - slopes @ near, 1e-4)[0]
+
+    def _damped(self, factor: Array) -> Loss:
+        damping = max(DAMPING * float(np.linalg.norm(factor)) / math.sqrt(self.records), 1e-9)
+        return self._loss if self._linear else Damped(self._loss, damping)
 
     def _variance(self, eta: Array) -> Array | float:
         if self._linear:
