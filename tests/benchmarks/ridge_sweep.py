@@ -9,6 +9,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from leakgauge.core import Stream
 from leakgauge.methods.attacks import Attack
 from leakgauge.methods.datasets import Dataset
+from leakgauge.methods.releases.kernel_ridge import kept_matrix
 from leakgauge.pipeline.trials.assessment import Assessor
 from leakgauge.pipeline.trials.attacking import run_trials
 from leakgauge.pipeline.trials.replicates import Replicate
@@ -41,16 +42,19 @@ def loop():
 def best_time(work):
     times = []
     for _ in range(3):
+        kept_matrix.cache_clear()  # Each job builds its own kernel matrix.
         start = time.perf_counter()
         result = work()
         times.append(time.perf_counter() - start)
     return min(times), result
 
 
-bounds, cells = best_time(lambda: Assessor(SWEEP, DATASET, None).assess([REPLICATE]))
+bounds, cells = best_time(lambda: Assessor(SWEEP, DATASET).assess([REPLICATE]))
 attack = Attack.model_validate("least_squares")
 ours, found = best_time(lambda: run_trials(SWEEP, attack, DRAWS, [REPLICATE], cells))
 theirs, expected = best_time(loop)
 np.testing.assert_array_equal(found["hamming"], expected)
-print(f"Ridge sweep: {theirs / ours:.1f} times faster ({ours:.2f} s against {theirs:.2f} s).")
-print(f"With the ceiling and ε, which the loop lacks: {theirs / (ours + bounds):.1f} times faster.")
+print(
+    f"Ridge sweep, with the ceilings and ε: {theirs / (ours + bounds):.1f} times faster"
+    f" ({ours:.2f} s for the trials and {bounds:.2f} s for the bounds, against {theirs:.2f} s)."
+)

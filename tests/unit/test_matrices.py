@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.sparse import csr_array
 
-from leakgauge.core import ExplicitMatrix, InverseMatrix
+from leakgauge.core import ExplicitMatrix, InverseMatrix, ShiftedInverse, Symmetric
 
 
 @pytest.mark.parametrize("store", [np.array, csr_array])
@@ -36,3 +36,39 @@ def test_an_inverse_in_place_matches_the_explicit_one(n):
     np.testing.assert_allclose(matrix.solve(points), positive @ points, atol=1e-9)
     np.testing.assert_allclose(matrix.explicit(), inverse, atol=1e-11)
     assert 1 / matrix.weakest_direction()[0] == pytest.approx(np.linalg.norm(positive, 2))
+
+
+@pytest.mark.parametrize("rank", [5, 60])
+def test_shifts_of_one_matrix_agree_with_their_own_inverses(rank):
+    random = np.random.default_rng(rank)
+    points, vector = random.standard_normal((40, rank)), random.standard_normal((40, 1))
+    shared = Symmetric(points @ points.T)
+    for shift in (1e-7, 1e-3, 0.1, 50):
+        matrix = ShiftedInverse(shared, shift)
+        inverse = np.linalg.inv(points @ points.T + shift * np.eye(40))
+        assert matrix.well_conditioned
+        for found, expected in (
+            (matrix.column_norms(), np.linalg.norm(inverse, axis=0)),
+            (matrix.apply(vector), inverse @ vector),
+            (matrix.column_norms(1), np.abs(inverse).sum(axis=0)),
+            (matrix.singular_values(), np.linalg.svdvals(inverse)),
+            (matrix.svd.values, np.linalg.svdvals(inverse)),
+            (matrix.solve(inverse), np.eye(40)),
+        ):
+            np.testing.assert_allclose(found, expected, atol=1e-12 / shift * np.abs(expected).max())
+
+
+def test_a_shift_that_leaves_a_matrix_indefinite_is_not_sound():
+    shared = Symmetric(np.diag([-1.0, 2, 3]))
+    sound = [ShiftedInverse(shared, shift).well_conditioned for shift in (5, 0.5, 9, 1)]
+    assert sound == [True, False, True, False]
+
+
+@pytest.mark.parametrize(("rank", "factored"), [(8, False), (800, True)])
+def test_one_vector_is_solved_as_closely_with_a_factor_as_without(rank, factored):
+    random = np.random.default_rng(0)
+    points, vector = random.standard_normal((800, rank)), random.random((800, 1))
+    matrix = ShiftedInverse(Symmetric(points @ points.T, semidefinite=True), 1.0)
+    found = matrix.apply(vector)
+    assert ("_store" in vars(matrix)) == factored
+    np.testing.assert_allclose(points @ (points.T @ found) + found, vector, atol=1e-10)

@@ -29,6 +29,7 @@ from leakgauge.core.secret import (
     prevalence_of,
 )
 from leakgauge.core.seeds import Stream, digest
+from leakgauge.core.shifts import ShiftedInverse, Symmetric
 
 __all__ = [
     "EVERY_TYPE",
@@ -55,10 +56,12 @@ __all__ = [
     "SecretName",
     "Settings",
     "Shape",
+    "ShiftedInverse",
     "Size",
     "Status",
     "Stream",
     "Svd",
+    "Symmetric",
     "column",
     "decompose",
     "digest",

@@ -21,7 +21,7 @@ class InverseMatrix(Matrix):
         # M is symmetric, so its transpose is the Fortran-ordered array that LAPACK works in.
         self._store = np.asfortranarray(inverse.T)
         self._diagonal = inverse.diagonal().copy()
-        self._factored = self._factor()
+        self._factored = factor_in_place(self._store)
 
     def apply(self, x: Array) -> Array:
         from scipy.linalg.lapack import dpotrs
@@ -124,11 +124,6 @@ class InverseMatrix(Matrix):
             values, vectors = eigsh(product, k=1, which="LA", v0=start, tol=1e-9)
         return float(1 / values[-1]), vectors[:, -1]
 
-    def _factor(self) -> bool:
-        from scipy.linalg.lapack import dpotrf
-
-        return dpotrf(self._store, lower=1, overwrite_a=1, clean=0)[1] == 0
-
     @cached_property
     def _norms(self) -> dict[int, Array]:
         """Invert in place, read the norms, and factor again: a second matrix may not fit."""
@@ -144,7 +139,7 @@ class InverseMatrix(Matrix):
                 total[span.start :] += powers.sum(axis=1)
         _mirror(self._store)
         np.fill_diagonal(self._store, self._diagonal)
-        self._factor()
+        factor_in_place(self._store)
         return {1: sums[1], 2: np.sqrt(sums[2])}
 
 
@@ -157,6 +152,13 @@ class _Identity(ExplicitMatrix):
 
     def solve(self, b: Array) -> Array:
         return b
+
+
+def factor_in_place(store: Array) -> bool:
+    """Put the Cholesky factor in the lower triangle. False if the matrix is not definite."""
+    from scipy.linalg.lapack import dpotrf
+
+    return dpotrf(store, lower=1, overwrite_a=1, clean=0)[1] == 0
 
 
 def _spans(size: int) -> Iterator[slice]:

@@ -31,6 +31,11 @@ class Kernel(Part):
         """Whether every matrix of this kernel is positive semidefinite."""
         return True
 
+    @property
+    def proven_definite(self) -> bool:
+        """Whether `definite` is a theorem about its `block`, and not only a plug-in's word."""
+        return self.definite and type(self) in (Polynomial, Gaussian, Laplacian)
+
     def check(self, d: int) -> None:
         """Refuse settings that cannot work on d columns of about unit variance."""
 

@@ -14,15 +14,17 @@ from leakgauge.core import (
     PublicColumns,
     Secret,
     Shape,
+    ShiftedInverse,
     Size,
     Stream,
+    Symmetric,
 )
 from leakgauge.methods.kernels import Kernel
 from leakgauge.methods.releases.base import Release
 from leakgauge.methods.releases.query import ByClass, Query
 
-# Up to here, a spare copy of K is worth its memory: it serves every ridge of a sweep.
-KEPT_RECORDS = 3000
+# For these sizes, K and its reduction are worth their memory: they serve every ridge of a sweep.
+KEPT_RECORDS = range(3, 3001)
 
 
 class KernelRidge(Release):
@@ -53,14 +55,12 @@ class KernelRidge(Release):
 
 class Coefficients(Query):
     def __init__(self, kernel: Kernel, ridge: float, points: Array) -> None:
-        shifted = _kernel_matrix(kernel, points)
-        np.fill_diagonal(shifted, shifted.diagonal() + ridge)
-        super().__init__(InverseMatrix(shifted))
+        super().__init__(_inverse(kernel, ridge, points))
         self._kernel, self._ridge, self._points = kernel, ridge, points
 
     def prediction_basis(self) -> tuple[Array, Array]:
         # K may be singular, and then nothing would bound the noise on α.
-        floored = _kernel_matrix(self._kernel, self._points)
+        floored = self._kernel.matrix(self._points)
         np.fill_diagonal(floored, floored.diagonal() + self._ridge / 100)
         return floored, np.linalg.inv(floored)
 
@@ -72,12 +72,16 @@ class Coefficients(Query):
         return across @ values
 
 
-def _kernel_matrix(kernel: Kernel, points: Array) -> Array:
-    if len(points) > KEPT_RECORDS:
-        return kernel.matrix(points)
-    return _kept_matrix(kernel, np.asarray(points, dtype=float).tobytes(), points.shape).copy()
+def _inverse(kernel: Kernel, ridge: float, points: Array) -> InverseMatrix:
+    if len(points) in KEPT_RECORDS:
+        entries = np.asarray(points, dtype=float).tobytes()
+        return ShiftedInverse(kept_matrix(kernel, entries, points.shape), ridge)
+    shifted = kernel.matrix(points)
+    np.fill_diagonal(shifted, shifted.diagonal() + ridge)
+    return InverseMatrix(shifted)
 
 
-@lru_cache(maxsize=1)
-def _kept_matrix(kernel: Kernel, points: bytes, shape: tuple[int, int]) -> Array:
-    return kernel.matrix(np.frombuffer(points).reshape(shape))
+# The whole table's, and that of the records on which the model's accuracy is measured.
+@lru_cache(maxsize=2)
+def kept_matrix(kernel: Kernel, points: bytes, shape: tuple[int, int]) -> Symmetric:
+    return Symmetric(kernel.matrix(np.frombuffer(points).reshape(shape)), kernel.proven_definite)
