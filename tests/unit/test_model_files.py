@@ -172,6 +172,13 @@ def test_each_model_of_a_file_is_a_release(infer, name):
     assert all(one.unused() for one in found)
 
 
+@pytest.mark.parametrize("header", [True, ["estimate"]])
+def test_a_term_may_have_the_name_of_a_statistic(infer, header):
+    frame = PEOPLE.rename(columns={"age": "n", "wt": "f", "grade": "b"})
+    params = smf.ols("ill ~ n + f + b", frame).fit().params
+    assert len(infer(params.to_csv(header=header), frame)[0].table().terms) == 4
+
+
 def test_a_workbook_has_a_model_on_each_sheet(infer, tmp_path):
     with pd.ExcelWriter(tmp_path / "book.xlsx") as book:
         tidy(OLS).to_excel(book, sheet_name="a", startrow=2, startcol=1)
@@ -291,7 +298,7 @@ def test_one_wrong_number_is_an_error_that_names_its_cell(infer, right, wrong, p
 )
 def test_what_cannot_be_explained_is_not_understood(infer, text, cause):
     with pytest.raises(NotUnderstood, match=cause):
-        infer(text)
+        infer(text, PEOPLE.drop(columns=["wt"] + ["pay"] * ("pay" not in text)))
 
 
 def test_a_level_that_stata_drops_for_its_one_outcome_is_no_harmless_subset(infer):

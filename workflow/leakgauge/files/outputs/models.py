@@ -8,6 +8,7 @@ or stray.
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +30,9 @@ FIELDS = {
 }
 """What a column holds, by its heading without punctuation."""
 Facts = tuple[tuple[str, Cell], ...]
+MOST_TERMS = 500
+# A longer sheet with none of these words is no model, and is not scanned.
+_SIGNS = re.compile(r"intercept|const|_cons", re.IGNORECASE)
 _TERM_HEADS = ("term", "variable", "parameter", "predictor", "feature")
 _GROUP_HEADS = ("model", "outcome", "response", "dependent", "equation")
 _SIZE = re.compile(r"n|nobs|(?:no |num |number of )?obs(?:ervations)?")
@@ -120,6 +124,9 @@ def read_models(path: Path) -> ModelFile:
     """Whatever in a file is laid out as a regression, on every sheet."""
     found = ModelFile()
     for grid in read_grids(path):
+        if len(grid.cells) > MOST_TERMS and not any(_SIGNS.search(" ".join(r)) for r in grid.cells):
+            found.strays.append(Cell("", grid.rows[0], 1))
+            continue
         readings = [_Scanner(grid, printed=False).scan(sheet_rows(grid))]
         if grid.lines:
             printout = _Scanner(grid, printed=True).scan(printed_rows(grid))
@@ -149,6 +156,7 @@ def statistics_of(facts: Facts) -> list[str]:
     return list(dict.fromkeys(labels))
 
 
+@lru_cache(maxsize=4096)
 def _words(text: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", canonical(text)))
 
@@ -185,13 +193,9 @@ class _Scanner:
         if any(cell.text.endswith(":") for cell in row) or "~" in row[0].text:
             self._close()
             self._pairs(row)
-        elif heads and not any(c.digits and not _field([c.text]) for c in words):
+        elif heads and not any(c.digits and not re.search(r"[%[\]]", c.text) for c in words):
             self._head(row)
-        elif (
-            label
-            and numbers
-            and (_SIZE.fullmatch(key := _words(label.text)) or _FIT.fullmatch(key))
-        ):
+        elif label and numbers and self._is_statistic(label, numbers):
             self._close()
             self._under(label, numbers)
         elif numbers and (label or self._block):
@@ -218,6 +222,14 @@ class _Scanner:
             place = max((p for p in texts if p < after[0]), default=0) if after else 0
         label = next((cell for cell in row if cell.column == place), None)
         return label, [c for c in row if c.digits and (c.column > place or _field(self._above(c)))]
+
+    def _is_statistic(self, label: Cell, numbers: list[Cell]) -> bool:
+        """Whether a row is of the whole fit. A column of the table may well be called n or f."""
+        if self._column(_TERM_HEADS) and not self._printed:
+            return False
+        if _SIZE.fullmatch(key := _words(label.text)):
+            return all(re.fullmatch(r"[1-9]\d*(?:[.,]\d{3})*(?:[.,]0+)?", c.text) for c in numbers)
+        return label.text != "f" and bool(_FIT.fullmatch(key))
 
     def _above(self, cell: Cell) -> list[str]:
         return [head.text for row in self._heads for head in row if head.column == cell.column]

@@ -21,7 +21,13 @@ from leakgauge.core import (
     Stream,
     listed,
 )
-from leakgauge.files.outputs.models import ModelFile, ModelTable, read_models, statistics_of
+from leakgauge.files.outputs.models import (
+    MOST_TERMS,
+    ModelFile,
+    ModelTable,
+    read_models,
+    statistics_of,
+)
 from leakgauge.files.outputs.terms import OTHER_LEVEL, is_intercept, term_values
 from leakgauge.files.tables import about, canonical, find_name
 from leakgauge.methods.noise import Noise
@@ -40,7 +46,6 @@ from leakgauge.methods.releases.released.subsets import select
 DIRECT_FIT, ITERATIVE_FIT = 1e-6, 0.01
 STATISTICS = "statistics"
 """The `part` of a file that holds only a model's fit statistics, as ACRO saves them."""
-MOST_TERMS = 500
 T = TypeVar("T", bound=Released)
 
 
