@@ -9,7 +9,7 @@ from leakgauge.core.arrays import Array
 from leakgauge.core.matrices import Matrix, StackedMatrix, stack_matrices
 from leakgauge.core.output import Label
 
-_PER_ROW = ("values", "sd", "lower", "upper", "firm", "whole", "flip")
+_PER_ROW = ("values", "sd", "lower", "upper", "firm", "whole", "flip", "heavy")
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,8 @@ class Evidence:
     """For each row, whether A y is a whole number, as a count is."""
     flip: Array
     """For each row, the chance that each bit was flipped first. Such a row is never firm."""
+    heavy: Array
+    """For each row, whether its noise has tails as heavy as Laplace's."""
     labels: tuple[Label | None, ...] = ()
     """The published number behind each row, where the numbers came from a file."""
 
@@ -60,7 +62,8 @@ class Evidence:
         sds, sure, wholes, flips = (
             np.broadcast_to(each, rows) for each in (sd, firm & (flip == 0), whole, flip)
         )
-        return cls(matrix, values, sds, lower, upper, sure, wholes, flips, tuple(labels))
+        light = np.zeros(rows, dtype=bool)
+        return cls(matrix, values, sds, lower, upper, sure, wholes, flips, light, tuple(labels))
 
     @classmethod
     def stack(cls, parts: Sequence["Evidence"]) -> "Evidence":

@@ -36,6 +36,8 @@ class Noise(Part):
     guarantee: ClassVar[Literal["gaussian", "laplace", "flip"] | None] = None
     tail_power: ClassVar[int | None] = 2
     """The p for which its tails are no heavier than exp(−|e|ᵖ). None if no file can be checked."""
+    heavy_tailed: ClassVar[bool] = False
+    """Whether large errors are far commoner than under normal noise of the same SD."""
     on_grid: ClassVar[bool] = False
     """Whether every result is a multiple of the scale."""
 
@@ -157,6 +159,7 @@ class LaplaceNoise(PrivateNoise):
     unit_sd = math.sqrt(2)
     guarantee = "laplace"
     tail_power = 1
+    heavy_tailed = True
 
     def draw(self, random: np.random.Generator, shape: tuple[int, int], matrix: Matrix) -> Array:
         return random.laplace(size=shape)
@@ -277,6 +280,7 @@ class Outliers(ScaledNoise):
     magnitude: float = Field(1000.0, ge=0, le=1e150)
     additive = False
     tail_power = None
+    heavy_tailed = True
 
     def draw(self, random: np.random.Generator, shape: tuple[int, int], matrix: Matrix) -> Array:
         ordinary, places, signs = random.spawn(3)

@@ -46,6 +46,8 @@ class GaussianSystem:
     """
     exact: bool = False
     """Whether the secret meets `limits`, or else `values`, with no error at all."""
+    heavy: bool = False
+    """Whether some of the noise has tails as heavy as Laplace's."""
 
     @property
     def draws(self) -> int:
@@ -65,7 +67,8 @@ def gaussian_system(
     it keeps at least the variance of a uniform distribution on that range.
     """
     systems = [_one_release(part, secret_type, cautious) for part in evidence.parts()]
-    return systems[0] if len(systems) == 1 else _combined(systems, secret_type)
+    system = systems[0] if len(systems) == 1 else _combined(systems, secret_type)
+    return replace(system, heavy=bool(evidence.heavy.any()))
 
 
 def _one_release(evidence: Evidence, secret_type: Secret, cautious: bool) -> GaussianSystem:

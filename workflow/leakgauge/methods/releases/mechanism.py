@@ -85,7 +85,8 @@ class Channel:
         """The attacker's view of an output."""
         scale *= self.factor
         if not (self.noise.on_secret and scale):
-            return self.query.read(output, self.noise, scale)
+            read = self.query.read(output, self.noise, scale)
+            return replace(read, heavy=(read.sd > 0) & self.noise.heavy_tailed)
         exact = self.query.read(output, NoNoise(), 0.0)
         if self.noise.guarantee == "flip":
             flip = np.full(len(exact.values), scale)

@@ -21,7 +21,7 @@ from leakgauge.methods.attacks.posterior.cells import LEAST_NOISE, Cells, is_spa
 from leakgauge.methods.attacks.posterior.classes import pass_classes
 from leakgauge.methods.attacks.posterior.covariance import in_full, propagate
 from leakgauge.methods.attacks.posterior.entropy import maximum_entropy
-from leakgauge.methods.attacks.posterior.limits import proven_ends
+from leakgauge.methods.attacks.posterior.limits import proven_ends, tempered, within
 from leakgauge.methods.attacks.posterior.prior import unflipped
 from leakgauge.methods.attacks.posterior.search import CAUTION, pass_bits
 from leakgauge.methods.attacks.posterior.spectrum import LOW_RANK, plain_modes
@@ -60,7 +60,8 @@ class Posterior(Attack):
                 found = gaussian_posterior(system.take(usable), knowledge)
                 scores[:, usable], variance[:, usable] = found
             if secret_type.sd:
-                scores, confidence = best_guesses(scores, variance, lower, upper, secret_type)
+                ends, heavy = (lower, upper), system.heavy
+                scores, confidence = best_guesses(scores, variance, ends, secret_type, heavy)
         elif told:
             ends = lower[:, usable], upper[:, usable]
             scores[:, usable] = _chances(system.take(usable), knowledge, *ends)
@@ -103,8 +104,10 @@ def _chances(system: GaussianSystem, knowledge: Knowledge, lower: Array, upper: 
             second = _by_record(system.take(draws), knowledge, *own)
             full = in_full(matrix, width)
             belief[:, draws] = second if full else _merged(belief[:, draws], second, width)
+    if system.heavy and system.sd:
+        belief = tempered(belief, prior, system, width)
     matrix.remember("posterior: twins", lambda: Twins(matrix, width)).share(belief, prior)
-    return _within(belief, lower, upper, width)
+    return within(belief, lower, upper, width)
 
 
 def _too_dear_to_factor(system: GaussianSystem, block: Matrix) -> bool:
@@ -140,7 +143,7 @@ def _by_record(
         noise = np.maximum(system.sd / modes.svd.values, LEAST_NOISE / 10)[:, None]
         rows = modes.svd.to_records(np.eye(len(noise))).T / noise
         values = modes.read(system.values) / noise
-    rate = _within(secret_type.flipped_mean(prior, system.flip), lower, upper, width)
+    rate = within(secret_type.flipped_mean(prior, system.flip), lower, upper, width)
     belief = maximum_entropy(rows, values, rate, width)
     if in_full(system.matrix, width):
         bold = propagate(rows, values, rate, width)
@@ -164,15 +167,6 @@ def _merged(first: Array, second: Array, width: int) -> Array:
     surer = sureness(second) > np.minimum(sureness(first), EXPOSED)
     confirmed = _solved(first, SURE) & ((first > 0.5) == (second > 0.5)).all(axis=0)
     return np.where(confirmed, first, np.where(surer, second, (first + second) / 2))
-
-
-def _within(belief: Array, lower: Array, upper: Array, width: int) -> Array:
-    """The beliefs, given that each entry of y lies between these ends."""
-    if width == 1:
-        return belief.clip(lower, upper)
-    classes, least, most = (side.reshape(width, -1) for side in (belief, lower, upper))
-    classes = (classes.clip(0) + 1e-30) * np.where(least.any(axis=0), least, most) + 1e-300
-    return (classes / classes.sum(axis=0)).reshape(belief.shape)
 
 
 def _solved(belief: Array, confidence: float) -> Array:

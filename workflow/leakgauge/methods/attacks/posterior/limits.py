@@ -1,14 +1,16 @@
-"""What the hard limits prove at little cost, by the first steps of the attack `exact`."""
+"""Limits on the beliefs: what hard limits prove, and what heavy-tailed noise leaves in doubt."""
 
 from contextlib import suppress
 
 import numpy as np
 
-from leakgauge.core import Array, Evidence, Secret
+from leakgauge.core import Array, Evidence, RepeatedMatrix, Secret
 from leakgauge.methods.attacks.exact.region import Contradiction
 from leakgauge.methods.attacks.exact.relaxation import SolverFailure, relaxed
 from leakgauge.methods.attacks.exact.variables import Variables
+from leakgauge.methods.attacks.gaussian import GaussianSystem
 from leakgauge.methods.attacks.posterior.cells import is_sparse
+from leakgauge.methods.attacks.posterior.prior import chances_of, odds_of
 
 # Past these many entries, propagation and the linear program take longer than all the rest.
 PROPAGATED_ENTRIES = 2_000_000
@@ -18,6 +20,7 @@ PROGRAM_ENTRIES = 20_000
 def proven_ends(evidence: Evidence, secret_type: Secret) -> tuple[Array, Array]:
     """The least and the most that each entry of y can be, with a column for each trial.
 
+    These are the cheap first steps of the attack `exact`.
     Only sparse rows are used: one row of a dense matrix bounds nothing. Limits that contradict
     each other prove nothing here, and `exact` reports them.
     """
@@ -39,3 +42,37 @@ def proven_ends(evidence: Evidence, secret_type: Secret) -> tuple[Array, Array]:
             ends = variables.ends(region.least, region.most)
             lower[:, same == number], upper[:, same == number] = (end[:, None] for end in ends)
     return lower, upper
+
+
+def within(belief: Array, lower: Array, upper: Array, width: int) -> Array:
+    """The beliefs, given that each entry of y lies between these ends."""
+    if width == 1:
+        return belief.clip(lower, upper)
+    classes, least, most = (side.reshape(width, -1) for side in (belief, lower, upper))
+    classes = (classes.clip(0) + 1e-30) * np.where(least.any(axis=0), least, most) + 1e-300
+    return (classes / classes.sum(axis=0)).reshape(belief.shape)
+
+
+def tempered(belief: Array, prior: Array, system: GaussianSystem, width: int) -> Array:
+    """The beliefs, no further from the prior than Laplace noise of the system's SD lets them go.
+
+    One large error on a record's largest entry can mimic the whole of its column a. So with the
+    scale b, its log odds move by at most about ‖a‖₂² / (b ‖a‖∞), however far off the values are.
+    """
+    matrix = system.matrix
+    block = matrix.block if isinstance(matrix, RepeatedMatrix) else matrix
+
+    def columns() -> Array:
+        largest = abs(block.explicit()).max(axis=0)
+        largest = largest.toarray().ravel() if is_sparse(block) else largest
+        return block.column_norms() ** 2 / np.where(largest > 0, largest, 1)
+
+    reach = block.remember("posterior: reach", columns) * 2**0.5 / system.sd
+    reach = reach.reshape(-1, len(belief) // width, 1).max(axis=0)
+    odds = odds_of(prior, width)
+    moved = (odds_of(belief, width) - odds).reshape(width, len(reach), -1)
+    if width == 1:
+        moved = moved.clip(-reach, reach)
+    else:  # A change of class moves two columns, and one large error mimics only one of them.
+        moved = np.maximum(moved - moved.max(axis=0), -1.5 * reach)
+    return chances_of(odds + moved.reshape(odds.shape), width)

@@ -26,8 +26,9 @@ class PerDraw:
 PROBIT = np.pi / 8
 MOST_EXPLAINED = 0.85
 MOMENTUM = 0.5
-# A learnt prior stays between these chances, so it never exposes a record on its own.
-LEAST_CHANCE = 0.03
+# A learnt prior stays above this chance, or for a rare value above the second. So it never exposes
+# a record on its own.
+LEAST_CHANCE, RARE_CHANCE = 0.03, 0.0125
 # The beliefs' mean may miss the prevalence by this many SDs of a sample's.
 COUNT_SDS = 1.0
 LARGEST_TILT = 6.0
@@ -120,7 +121,10 @@ class SmoothPrior(Prior):
         self._answers = smooth.answers[entry, :, None].astype(features.dtype)
         self._planted = np.flatnonzero(~features.any(axis=1))
         self._lengths = ((features**2).sum(axis=0) + (self._examples**2).sum(axis=0))[:, None]
-        least = LEAST_CHANCE * min(1, 4 * prevalence), LEAST_CHANCE * min(1, 4 - 4 * prevalence)
+        least = [
+            max(LEAST_CHANCE * min(1, 4 * share), min(RARE_CHANCE, 0.75 * share))
+            for share in (prevalence, 1 - prevalence)
+        ]
         self._limits = logit(np.array([least[0], 1 - least[1]])).tolist()
 
         # In a probit model, a share κ of the latent variance explains κ φ(Φ⁻¹(p))² of y's.

@@ -13,6 +13,8 @@ from leakgauge.methods.attacks.posterior.spectrum import Spectrum, plain_modes
 from leakgauge.methods.attacks.posterior.trend import fit_trend, smooth_features
 
 MIXTURE_STEPS = 5
+# The chance of a miss at which Laplace's tails overtake the normal's.
+TAIL = 0.095
 
 
 def gaussian_posterior(system: GaussianSystem, knowledge: Knowledge) -> tuple[Array, Array]:
@@ -26,24 +28,32 @@ def gaussian_posterior(system: GaussianSystem, knowledge: Knowledge) -> tuple[Ar
     )
     residual = spectrum.modes.read(system.values) - spectrum.from_records(centre)
     mean = centre + spectrum.to_records(residual * spread / (spread + noise))
-    doubt = 1 / (1 / spread + spectrum.precision(system.sd, spread)[0])
+    precision = spectrum.precision(system.sd, spread)[0]
+    doubt, planted = 1 / (1 / spread + precision), knowledge.planted
     if trend.share.any():
         # What the release leaves open of the trend, with the gains that it would have without one.
         seen = spectrum.from_records(features.matrix) * variance / (variance + noise)
         unseen = (features.matrix - spectrum.to_records(seen)) ** 2
         doubt += unseen @ (variance * trend.share * trend.variances)
+    if planted is not None:  # No trend narrows a planted record's prior.
+        gain = (1 / spread + precision[planted]) / (1 / variance + precision[planted])
+        mean[planted] = centre[planted] + gain * (mean - centre)[planted]
+        doubt[planted] = gain**2 * doubt[planted] - (gain**2 - gain) / (
+            1 / spread + precision[planted]
+        )
     return mean, doubt
 
 
 def best_guesses(
-    mean: Array, variance: Array, lower: Array, upper: Array, secret_type: Continuous
+    mean: Array, variance: Array, ends: tuple[Array, Array], secret_type: Continuous, heavy: bool
 ) -> tuple[Array, Array]:
     """The guesses likeliest to be within the tolerance, and that chance, each n × T.
 
     `mean` and `variance` come from a normal prior. Here it gives way to one with a peak at the
-    secret's mode, and with nothing outside each record's ends `lower` and `upper`.
+    secret's mode, and with nothing outside each record's `ends`. The chance allows for noise
+    with `heavy` tails.
     """
-    from scipy.special import softmax
+    from scipy.special import ndtri, softmax
 
     total, half = secret_type.sd**2, secret_type.integers / 2
     # The likelihood is exp(pull·(y − mean) − precision·(y − mean)² / 2).
@@ -52,8 +62,8 @@ def best_guesses(
     for weight, prior in _mixture(secret_type):
         own = 1 / (precision + 1 / prior.sd**2)
         shift = own * (pull + (prior.mean - mean) / prior.sd**2)
-        ends = np.maximum(prior.low, lower - half), np.minimum(prior.high, upper + half)
-        parts.append(part := _Normal(mean + shift, np.sqrt(own), *ends))
+        cut = np.maximum(prior.low, ends[0] - half), np.minimum(prior.high, ends[1] + half)
+        parts.append(part := _Normal(mean + shift, np.sqrt(own), *cut))
         fit = shift**2 / own - ((prior.mean - mean) / prior.sd) ** 2 + np.log(own / prior.sd**2)
         cost = np.log(weight / prior.mass() * (part.mass() + 1e-300)) + fit / 2
         costs.append(np.where(part.low <= part.high, cost, -1e300))
@@ -69,7 +79,11 @@ def best_guesses(
     chances = np.array(
         [(weights * [p.chance(*_window(g, secret_type)) for p in parts]).sum(0) for g in guesses]
     )
-    return np.choose(chances.argmax(axis=0), guesses), chances.max(axis=0).clip(0, 1)
+    missed = 1 - chances.max(axis=0).clip(0, 1)
+    if heavy:
+        # What lies beyond z SDs of a normal, for Laplace's distribution with the same variance.
+        missed = np.maximum(missed, np.exp(2**0.5 * ndtri(missed / 2)) * (missed < TAIL))
+    return np.choose(chances.argmax(axis=0), guesses), 1 - missed
 
 
 @dataclass(frozen=True)
