@@ -224,7 +224,7 @@ class _Prover:
         if (points := digits.meet_by_halves(part, budget)) is not None:
             return points, True
         points, exhaustive = np.zeros((0, len(chances))), False
-        if _rarer(part, chances) <= 3 * FEW and budget.spend(2 * program_work(part)):
+        if _rarer(part, chances) <= 3 * FEW and budget.spend(program_work(part)):
             likeliest = (part.least + chances * (part.most - part.least)).sum()
             points, exhaustive = digits.meet_by_counts(part, likeliest, budget)
         if not (exhaustive or len(points)):

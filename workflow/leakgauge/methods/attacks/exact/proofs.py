@@ -1,19 +1,19 @@
-"""For whoever must act on a disclosure: a short proof of each record, and each row's range."""
+"""For whoever must act on a disclosure: a short proof of each certain record."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from math import lcm
 
 import numpy as np
 
-from leakgauge.core import Array, Evidence, Knowledge, decompose
+from leakgauge.core import Array, Evidence, Knowledge
 from leakgauge.methods.attacks.exact.attack import WORK, Disclosure
 from leakgauge.methods.attacks.exact.probing import LISTED_BITS, all_points
 from leakgauge.methods.attacks.exact.region import Region
 from leakgauge.methods.attacks.exact.relaxation import (
     Budget,
     SolverFailure,
-    maximum,
     program_work,
     refutation,
     spread,
@@ -21,7 +21,7 @@ from leakgauge.methods.attacks.exact.relaxation import (
 from leakgauge.methods.attacks.exact.variables import ENCLOSURE, UNIT_SUM
 
 LARGEST_DENOMINATOR = 60
-MOST_RELATED = 3000
+MOST_PAIRED = 6000
 NEAR = 1e-6
 
 
@@ -69,19 +69,23 @@ class _Writer:
         self._free = variables.source[self._stated.origin] == UNIT_SUM
 
     def proofs(self, evidence: Evidence, every: bool) -> list[Proof]:
-        stated, budget = self._stated, Budget(4 * WORK)
         found = self._direct(every) if self._variables.of_bits else []
+        with suppress(SolverFailure):  # The records are proven already. Only the wording suffers.
+            self._add_sums(found, every)
+        return found if found and not every else found + self._by_search(evidence)
+
+    def _add_sums(self, found: list[Proof], every: bool) -> None:
+        budget, work = Budget(4 * WORK), program_work(self._stated)
         hard: list[int] = []
-        while len(waiting := np.setdiff1d(np.flatnonzero(self._left), hard)):
-            if found and not every:
-                return found
-            if not budget.spend(program_work(stated)) or len(hard) > 3:
-                found += self._shared()
-                break
+        while len(waiting := np.setdiff1d(np.flatnonzero(self._left), hard)) and (
+            every or not found
+        ):
+            if not budget.spend(work) or len(hard) > 3:
+                found += self._shared() if work <= 20 * WORK else []
+                return
             more = self._shortest(waiting[0])
             hard += [] if more else [waiting[0]]
             found += more
-        return found + self._by_search(evidence)
 
     def _direct(self, every: bool) -> list[Proof]:
         """The proofs of one row, and then those of a cell less a cell within it."""
@@ -97,7 +101,7 @@ class _Writer:
         cells = np.flatnonzero(
             np.isfinite(room) & (abs(abs(rows).sum(axis=1) - np.diff(rows.indptr)) < NEAR)
         )
-        if len(cells) <= 2 * MOST_RELATED:
+        if len(cells) <= MOST_PAIRED:
             shared = (rows[cells].maximum(0) * sizes @ rows[cells].minimum(0).T).tocoo()
             first, second = cells[shared.row], cells[shared.col]
             width = abs(rows) @ sizes
@@ -128,10 +132,7 @@ class _Writer:
             denied = stated.cut(own[0], least=1)
         else:
             return []
-        try:
-            multipliers = refutation(denied, 1.0 * ~self._free)
-        except SolverFailure:
-            return []
+        multipliers = refutation(denied, 1.0 * ~self._free)
         return [] if multipliers is None else self._proof(self._simplest(multipliers, record))
 
     def _bracket(self, variable: int) -> list[Proof]:
@@ -225,80 +226,3 @@ def _needed(part: Region, least: Array, most: Array) -> Array:
             points = all_points(part.take(fewer := kept[kept != row]))
             kept = fewer if (points[:, fixed] == least[fixed]).all() else kept
     return part.origin[kept]
-
-
-def narrow(
-    evidence: Evidence, knowledge: Knowledge, disclosure: Disclosure, rows: Array
-) -> tuple[Array, Array, bool]:
-    """The least and the most that these rows of A y can be, given all the hard limits.
-
-    The last result says that they are the ends of the relaxation. If the budget ran out it is
-    False, and some ranges are wider than that. A row that is not hard gets no ends.
-    """
-    variables, region = disclosure.variables, disclosure.region
-    ends = np.full((2, len(evidence.lower)), np.inf)
-    if region is None:
-        return -ends[0, rows], ends[1, rows], False
-    places = np.flatnonzero(np.isin(variables.source, rows))
-    leader, signs = (own[places] for own in region.leaders())
-    distinct = region.distinct()
-    wanted, which = np.unique(np.searchsorted(distinct.origin, leader), return_inverse=True)
-    caps, tightest = _caps(distinct, wanted)
-    caps = caps.reshape(2, -1)[:, which]
-    ends[:, variables.source[places]] = (
-        np.where(signs > 0, caps, caps[::-1]) * variables.units[places]
-    )
-    return 0.0 - ends[0, rows], ends[1, rows], tightest
-
-
-def _by_margins(region: Region) -> Region:
-    """The lifted region, narrowed by linear relations between its rows, such as shared totals."""
-    from scipy.linalg import qr, solve_triangular
-
-    lifted, size = region.lifted(), len(region.least)
-    vague = np.flatnonzero((lifted.most - lifted.least)[size:] > NEAR)
-    if not (len(vague) and region.open.any()) or len(region.lower) > MOST_RELATED:
-        return lifted
-    svd = decompose(region.rows[:, np.flatnonzero(region.open)])
-    units = np.eye(len(region.lower))[:, vague]
-    basis, upper, _ = qr(units - svd.to_rows(svd.from_rows(units)), mode="economic", pivoting=True)
-    rank = np.count_nonzero(np.abs(upper.diagonal()) > NEAR)
-    # In echelon form each relation holds few of the vague rows, which suits propagation.
-    return lifted.certified(solve_triangular(upper[:rank, :rank], basis[:, :rank].T))
-
-
-def _caps(region: Region, places: Array) -> tuple[Array, bool]:
-    """The most that minus each of these rows can be, and then the most that each can be."""
-    from scipy.sparse import vstack
-
-    lifted, sums = _by_margins(region), len(region.least) + places
-    signed = vstack([-region.rows[places], region.rows[places]], format="csr")
-    caps = np.concatenate([-lifted.least[sums], lifted.most[sums]])
-    integral = np.tile(lifted.whole[sums], 2)
-    own, rest = region.lowered(lifted).reduced()
-    # A variable that no row limits adds its own best to each sum.
-    least, most = region.least.copy(), region.most.copy()
-    least[own] = most[own] = 0
-    base, inner = replace(region, least=least, most=most).reach(signed)[1], signed[:, own]
-
-    def waiting() -> Array:
-        """The caps that no point has reached, on rows that can still vary."""
-        varies = caps + np.roll(caps, len(places)) > NEAR
-        return np.flatnonzero(varies & (seen < caps - NEAR))
-
-    seen = np.where(np.diff(inner.indptr) > 0, -np.inf, caps)
-    budget, random, crowd = Budget(4 * WORK), np.random.default_rng(0), len(waiting())
-    while len(before := waiting()):
-        if not budget.spend(program_work(rest)):
-            return caps, False
-        # Push many rows at once while that settles several, and then fewer.
-        chosen = random.permutation(before)[: max(min(crowd, len(before) // 2), 1)]
-        cap, point = maximum(rest, inner[chosen].sum(axis=0))
-        seen = np.fmax(seen, base + inner @ point)
-        if len(chosen) == 1:
-            capped = np.fmin(caps[chosen], base[chosen] + cap)
-            caps[chosen] = np.where(integral[chosen], np.floor(capped), capped)
-            seen[chosen] = np.inf
-        if len(before) - len(waiting()) < 2:
-            crowd //= 4
-    return caps, True

@@ -13,6 +13,8 @@ BACKSTOP_SECONDS = 900
 ROOM, FEASIBLE = 1e-9, 1e-7
 # What starting a program costs, in entries of its matrix.
 OVERHEAD = 1500
+# Past both of these, the time of a program grows about as the square of its size.
+LINEAR_ENTRIES, LINEAR_ROWS = 40_000, 100
 LARGE_ENTRIES = 5000
 NEWTON_STEPS, CONJUGATE_STEPS = 60, 500
 CHUNK_ENTRIES = 2**22
@@ -41,7 +43,10 @@ class Budget:
 
 
 def program_work(region: Region) -> float:
-    return region.rows.nnz + OVERHEAD
+    entries = region.rows.nnz
+    return OVERHEAD + entries * max(
+        1, min(entries / LINEAR_ENTRIES, len(region.lower) / LINEAR_ROWS)
+    )
 
 
 def relaxed(region: Region, step: float = 1.0) -> Region:
