@@ -6,7 +6,7 @@ import json
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
@@ -95,7 +95,11 @@ def table_options(given: argparse.Namespace) -> dict[str, Any]:
 def conclude(verdict: Any, as_json: bool) -> int:
     """Print a `Verdict` or a `Decision`, and return its exit code."""
     tolerate_any_console()
-    print(json.dumps(verdict.model_dump(mode="json"), indent=2) if as_json else verdict)
+    with suppress(BrokenPipeError):  # A reader such as `head` must not change the exit code.
+        print(
+            json.dumps(verdict.model_dump(mode="json"), indent=2) if as_json else verdict,
+            flush=True,
+        )
     return EXIT_CODES[verdict.status]
 
 
