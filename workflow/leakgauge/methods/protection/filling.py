@@ -23,7 +23,7 @@ def noise_factors(protector: Protector) -> list[Array]:
     workload = protector.workload
     ends = np.cumsum([form.rows.shape[0] for form in workload.forms])[:-1]
     own = np.split(protector.factor * np.ptp(workload.box), ends)
-    return [np.linalg.qr(factor.T, mode="r").T for factor in own]
+    return [np.transpose(np.linalg.qr(factor.T, mode="r")) for factor in own]
 
 
 def settle(protector: Protector, statistic: Array, unbiased: bool) -> list[Array]:

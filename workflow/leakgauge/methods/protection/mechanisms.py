@@ -124,13 +124,13 @@ class Additive(Protector):
         """The whole numbers that get noise, k × width, and how far one record can move them."""
         workload = self.workload
         entries = np.rint(workload.unit_entries(secret) * self._steps).astype(np.int64)
-        totals, values, longest = workload.totals(entries), 0, 0
+        totals, values, longest = workload.totals(entries), [], 0
         for own, block in self._blocks():
             whole = np.rint(block * (STRATEGY_STEPS / self._longest)).astype(np.int64)
-            values = values + whole @ totals[own]
+            values.append(whole @ totals[own])
             longest = max(longest, int((np.abs(whole) ** self.order).sum(axis=0).max()))
         power = self._moved * longest * self._steps**self.order
-        return np.asarray(values), power if self.order == 1 else math.isqrt(power) + 1.0
+        return np.sum(values, axis=0), power if self.order == 1 else math.isqrt(power) + 1.0
 
     def release(self, secret: Array, sampler: Sampler, trials: int = 1) -> Array:
         workload, (values, sensitivity) = self.workload, self.measure(secret)

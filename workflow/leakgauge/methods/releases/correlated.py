@@ -30,7 +30,7 @@ class Correlated(Query):
     def __init__(self, query: Query) -> None:
         self._query, block, self._copies = query, query.matrix, 1
         if isinstance(block, RepeatedMatrix):
-            block, self._copies = block.block, block.copies
+            self._copies, block = block.copies, block.block
         entries = block.explicit()
         change = query.prediction_basis()
         covariance = optimal_covariance(entries if change is None else change[0] @ entries)

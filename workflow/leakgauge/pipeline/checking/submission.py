@@ -179,7 +179,7 @@ def _protected(
     files: Sequence[Listed], submission: Submission
 ) -> tuple[dict[Path, Entry], dict[Path, str]]:
     """The entries of files that `protect` wrote, and why others that seem so have no guarantee."""
-    entries, doubts, data = {}, {}, submission.data
+    entries, doubts, data = {}, dict[Path, str](), submission.data
     listed = {file.path: file for file in files}
     for record in (file for file in files if file.path.name == RECORD):
         folder = record.path.parent

@@ -136,7 +136,7 @@ def write_folder(out: Path, contents: dict[str, bytes]) -> None:
 def _named(entries: Sequence[Entry]) -> dict[str, Entry]:
     """Each output under its name in the new folder: its path below the folder that all share."""
     paths = [os.path.abspath(entry.file.path) for entry in entries]  # noqa: PTH100
-    root = os.path.commonpath([Path(path).parent for path in paths] or ["."])
+    root = os.path.commonpath([Path(path).parent for path in paths] or [Path()])
     names = [Path(path).relative_to(root).as_posix() for path in paths]
     for name, count in Counter(name.casefold() for name in (*names, RECORD, ERRORS)).items():
         if count > 1:

@@ -111,7 +111,7 @@ def _models_form(
     grid: Grid = models[0][1].grid
     printed = any(term.estimate.span for term in models[0][1].terms)
     rows = printed_rows(grid) if printed else sheet_rows(grid)
-    places, refits, first = dict(_facts(rows)), [], 0
+    places, refits, first = dict(_facts(rows, printed)), [], 0
     estimates, ratios = [], []
     for release, table in models:
         refit = Refit(
@@ -160,16 +160,20 @@ def _models_form(
     )
 
 
-def _facts(rows: list[list[Cell]]) -> Iterator[tuple[tuple[int, int], Template]]:
-    """The labels of known statistics, and the values of those that are public."""
+def _facts(
+    rows: list[list[Cell]], printed: bool = False
+) -> Iterator[tuple[tuple[int, int], Template]]:
+    """The public facts and, where a file has columns to keep them in, the other facts' labels."""
     for row in rows:
-        public = False
+        public, kept = False, []
         for cell in row:
             words = " ".join(re.findall(r"[^\W_]+", canonical(cell.text)))
             if labels := cell.text.endswith(":") or cell.column == 1:
                 public = bool(_PUBLIC_FACT.fullmatch(words))
-            if public or (labels and _STATISTIC.fullmatch(words)):
-                yield (cell.row, cell.column), (cell.text,)
+            if public or (labels and not printed and _STATISTIC.fullmatch(words)):
+                kept.append(cell)
+        for place, cell in enumerate(kept, 1):
+            yield (cell.row, place if printed else cell.column), (cell.text,)
 
 
 def _labels(

@@ -72,6 +72,12 @@ def blank_rows(table: Table, spellings: Spellings) -> list[list[str]]:
         ]
     else:
         rows = lister.complete(list(down.values()))
+        # pandas writes its row of totals with one label, and blanks beside it.
+        totals = {own: row for row, (own, _) in down.items() if all(role.total for role in own)}
+        spelt = {own: tuple(text[row][k] for k in stubs) for own, row in totals.items()}
+        rows = [
+            (own, spelt[own] if any(spelt.get(own, ())[:1]) else labels) for own, labels in rows
+        ]
     columns = lister.complete([across[k] for k in sorted(across)])
     if len(rows) * len(columns) > MOST_CELLS:
         raise LeakgaugeError(f"with every level listed it has over {MOST_CELLS:,} cells")
@@ -87,8 +93,8 @@ def blank_rows(table: Table, spellings: Spellings) -> list[list[str]]:
     for place, (roles, labels) in enumerate(columns, len(stubs)):
         for row, label in zip(header, labels, strict=False):
             row[place] = label
-        for row in {e.row for e in sizes if across.get(e.column, (None,))[0] == roles}:
-            header[numbers.index(row)][place] += " (n = 0)"
+        for number in {e.row for e in sizes if across.get(e.column, (None,))[0] == roles}:
+            header[numbers.index(number)][place] += " (n = 0)"
     return header + [
         [*labels, *(patterns.get((roles, own), "") for own, _ in columns)] for roles, labels in rows
     ]
@@ -196,7 +202,7 @@ class _Lister:
         named = {
             x for x in listed if not is_gap(x) or (x and canonical(x) in (column.levels or ()))
         }
-        covers = {
+        covers: dict[str, list[int]] = {
             x: [] if own is None else own.tolist() for x, own in members(short, named).items()
         }
         single = (canonical(x) in column.levels if column.levels else is_number(x) for x in covers)
