@@ -111,7 +111,7 @@ def _with_inequalities(
     """
     rows, values = evidence.matrix.explicit(), evidence.values.copy()
     part, whole = rows[np.flatnonzero(ranged)], evidence.whole[ranged]
-    mean, spread, least, most = _under_prior(part, secret_type)
+    mean, spread, least, most = under_prior(part, secret_type)
     # A count of at most 4 is below 4.5, which suits the normal approximation.
     low, high = evidence.lower[ranged, 0] - whole / 2, evidence.upper[ranged, 0] + whole / 2
     starts = np.where(low > least, (low - mean) / spread, -np.inf)
@@ -135,7 +135,7 @@ def _with_inequalities(
     return GaussianSystem(matrix, column * values, common, limits=(column * lower, column * upper))
 
 
-def _under_prior(rows: Any, secret_type: Secret) -> tuple[Array, Array, Array, Array]:
+def under_prior(rows: Any, secret_type: Secret) -> tuple[Array, Array, Array, Array]:
     """The mean and SD of each row of A y, and finite ends that it cannot pass."""
     (means, covariance), records = secret_type.moments(), rows.shape[1] // secret_type.width
     classes = [rows[:, c * records : (c + 1) * records] for c in range(len(means))]

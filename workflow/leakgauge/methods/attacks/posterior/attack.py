@@ -21,7 +21,7 @@ from leakgauge.methods.attacks.posterior.cells import LEAST_NOISE, Cells, is_spa
 from leakgauge.methods.attacks.posterior.classes import pass_classes
 from leakgauge.methods.attacks.posterior.covariance import in_full, propagate
 from leakgauge.methods.attacks.posterior.entropy import maximum_entropy
-from leakgauge.methods.attacks.posterior.limits import proven_ends, tempered, within
+from leakgauge.methods.attacks.posterior.limits import proven_ends, recentred, tempered, within
 from leakgauge.methods.attacks.posterior.prior import unflipped
 from leakgauge.methods.attacks.posterior.search import CAUTION, pass_bits
 from leakgauge.methods.attacks.posterior.spectrum import LOW_RANK, plain_modes
@@ -47,7 +47,9 @@ class Posterior(Attack):
 
     def estimate(self, evidence: Evidence, knowledge: Knowledge) -> Estimate:
         secret_type, records = knowledge.secret_type, len(knowledge.public)
-        system = without_repeats(gaussian_system(evidence, secret_type, cautious=True))
+        system = without_repeats(
+            gaussian_system(recentred(evidence, secret_type), secret_type, cautious=True)
+        )
         usable = np.isfinite(system.values.sum(axis=0))
         prior = np.tile(secret_type.mean(records), system.draws)
         scores, confidence = prior.copy(), None

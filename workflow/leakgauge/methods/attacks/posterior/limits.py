@@ -1,6 +1,7 @@
 """Limits on the beliefs: what hard limits prove, and what heavy-tailed noise leaves in doubt."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,13 +9,35 @@ from leakgauge.core import Array, Evidence, RepeatedMatrix, Secret
 from leakgauge.methods.attacks.exact.region import Contradiction
 from leakgauge.methods.attacks.exact.relaxation import SolverFailure, relaxed
 from leakgauge.methods.attacks.exact.variables import Variables
-from leakgauge.methods.attacks.gaussian import GaussianSystem
+from leakgauge.methods.attacks.gaussian import GaussianSystem, truncated_normal, under_prior
 from leakgauge.methods.attacks.posterior.cells import is_sparse
 from leakgauge.methods.attacks.posterior.prior import chances_of, odds_of
 
 # Past these many entries, propagation and the linear program take longer than all the rest.
 PROPAGATED_ENTRIES = 2_000_000
 PROGRAM_ENTRIES = 20_000
+
+
+def recentred(evidence: Evidence, secret_type: Secret) -> Evidence:
+    """The evidence, with each count under bounded noise moved to where its ends put it.
+
+    A cell of three records that is rounded to tens always shows 0, which says nothing. The new
+    value moves the prior mean as far under normal noise as the ends themselves do.
+    """
+    parts = list(evidence.parts())
+    for place, part in enumerate(parts):
+        rows = np.flatnonzero(part.hard & part.whole & (part.sd > 0) & ~np.isnan(part.values[:, 0]))
+        if len(rows):
+            mean, spread = under_prior(part.matrix.explicit()[rows], secret_type)[:2]
+            mean, spread, sd = mean[:, None], spread[:, None], part.sd[rows, None]
+            low, high, values = part.lower[rows] - 0.5, part.upper[rows] + 0.5, part.values.copy()
+            shift = truncated_normal((low - mean) / spread, (high - mean) / spread)[0]
+            moved = np.clip(mean + shift * (spread + sd**2 / spread), low, high)
+            # Wider ends belong to noise that is far from uniform, whose value says more.
+            uniform = (spread < sd) & (high - low < 4 * sd + 1)
+            values[rows] = np.where(uniform, moved, values[rows])
+            parts[place] = replace(part, values=values)
+    return Evidence.stack(parts)
 
 
 def proven_ends(evidence: Evidence, secret_type: Secret) -> tuple[Array, Array]:
