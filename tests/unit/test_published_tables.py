@@ -46,6 +46,7 @@ LAYOUTS = {
         tally(p, "town", "ill").reset_index().iloc[:, ::-1].to_csv(index=False)
     ),
     "R's names": lambda p: tally(p, "town", "ill").rename_axis(["Var1", "Var2"]).rename("Freq"),
+    "typed": lambda p: tally(p, "town", "ill").to_csv().replace("Ash", "ASH.", 1),
     "no names": lambda p: cross(p).rename_axis(index=None),
     "ones alone": lambda p: tally(p[p["ill"] == 1], "town"),
     "zeros alone": lambda p: tally(p[p["ill"] == 0], "town"),
@@ -106,6 +107,13 @@ def test_one_wrong_number_is_an_error_that_names_its_cell(tmp_path, people, name
     ) as error:
         checker.infer()
     assert not isinstance(error.value, NotUnderstood)
+
+
+def test_a_count_that_is_too_low_is_not_put_down_to_a_far_fetched_filter(tmp_path, people):
+    table = cross(people)
+    table.loc["Birch", 0] -= 3
+    with pytest.raises(LeakgaugeError, match="row 3, column 2"):
+        Checker(tmp_path, people).save(table).infer()
 
 
 PUBLIC = {

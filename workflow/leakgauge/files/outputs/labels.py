@@ -70,7 +70,7 @@ def is_gap(label: str) -> bool:
 
 @lru_cache(maxsize=65536)
 def is_total(label: str) -> bool:
-    return canonical(label) in TOTALS
+    return canonical(label).rstrip(".:") in TOTALS
 
 
 def is_mark(cell: str) -> bool:

@@ -58,6 +58,7 @@ def find_where(
     weights: Array | None = None,
     among: Array | None = None,
     tries: int = MOST_TRIED,
+    plain: bool = False,
 ) -> str | None:
     """The simplest filter, of one or two conditions, whose mask over the records `fits`.
 
@@ -65,6 +66,8 @@ def find_where(
     counts for its entry of `weights`. `hints` are tried first. Filters that agree on the records
     `among` are the same. If equally simple ones fit and differ, attacking one could miss what the
     other gives away, so this raises `NotUnderstood`. Returns None if none fits.
+
+    `plain` keeps to the hints and to single conditions of the usual kinds.
     """
     columns, everyone = public.columns or (), np.ones(len(public), dtype=bool)
     among = everyone if among is None else among
@@ -76,7 +79,7 @@ def find_where(
 
     hinted = ((where, select(where, public)) for where in hints)
     singles = (_singles(columns, weights, sized, odd) for odd in (False, True))
-    for candidates in (hinted, *singles, _pairs(columns, weights, sized)):
+    for candidates in (hinted, *singles, _pairs(columns, weights, sized))[: 2 if plain else None]:
         seen, fitting = {np.packbits(among).tobytes()}, []
         for where, mask in candidates:
             if (key := np.packbits(mask & among).tobytes()) in seen or not mask.any():

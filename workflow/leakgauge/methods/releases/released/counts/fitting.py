@@ -117,7 +117,7 @@ class Fitter:
         trials = [self._trial(table, key, x) for x in dict.fromkeys([*counts, *own[:1], *nearest])]
         return [trial for trial in trials if trial.shown.any()]
 
-    def find_filter(self, trial: Trial) -> str | None:
+    def find_filter(self, trial: Trial, plain: bool) -> str | None:
         """A filter under which the trial matches, and the rest of its table too."""
         top, n = trial.formulas.top, len(self._public)
         records = top.atoms % n
@@ -139,7 +139,9 @@ class Fitter:
             return not (self._judge(trial, mask).wrong.any() or self.fit(trial.table, mask).wrong)
 
         among = np.bincount(records, minlength=n) > 0
-        return find_where(self._public, fits, size, weights=weights, among=among, tries=tries)
+        return find_where(
+            self._public, fits, size, weights=weights, among=among, tries=tries, plain=plain
+        )
 
     def _candidates(self, table: Table, key: str, most: int) -> list[Statistic]:
         stated = (table.settings.statistics or {}).get(key)

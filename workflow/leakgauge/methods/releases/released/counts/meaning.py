@@ -160,6 +160,7 @@ class Meaning:
         self.leftovers: list[tuple[int, str]] = []
         """What its headings say besides columns, labels and statistics, after the row."""
         self.senses: dict[Heading, _Sense] = {}
+        self._spellings: dict[tuple[int | None, str], str] = {}
         self._classes: dict[str, tuple[int, ...]] = {}
         self._sort(self._entries())
         for axis, title in layout.titles.items():
@@ -261,6 +262,13 @@ class Meaning:
         # A level that no record has is an empty cell, and its count says so or fails the check.
         return _Sense(place, text)
 
+    def _respelt(self, sense: _Sense) -> _Sense:
+        """With the spelling that its label had first, so that EAST and east are one."""
+        if sense.label is None:
+            return sense
+        key = sense.variable, canonical(sense.label).rstrip(".")
+        return sense._replace(label=self._spellings.setdefault(key, sense.label))
+
     def _level(self, label: str) -> tuple[int, ...]:
         if label not in self._classes:
             if isinstance(self.names.type, Continuous):
@@ -276,7 +284,7 @@ class Meaning:
             conditions, totalled, words, level = {}, [], [], None
             for heading in entry.headings:
                 if heading not in self.senses:
-                    self.senses[heading] = self._sense(heading, entry)
+                    self.senses[heading] = self._respelt(self._sense(heading, entry))
                 place, label, own = self.senses[heading]
                 words += [own] * bool(own)
                 if place == SECRET:

@@ -147,7 +147,7 @@ class _Search:
         varied = [own for own in varied if own.settings.weights == self.settings.weights]
         trials = [own for t in [*tables[: 3 * MOST_VARIED], *varied] for own in fitter.anchors(t)]
         for trial in sorted(trials, key=lambda own: not own.secret.any()):
-            if where := fitter.find_filter(trial):
+            if where := fitter.find_filter(trial, self._slip):
                 yield fitter.fit(trial.table, where)
 
     def _usual(self, table: Table) -> Iterator[Fit]:
@@ -155,7 +155,7 @@ class _Search:
         yield from (self.fitter.fit(table, where, most=1) for where in [None, *self._hints])
         counts = table.levels and table.counted == next(iter(table.measures))
         free = counts and not (self.fitter.scale or self.settings.where or self._gapped(table))
-        if free and (where := self.fitter.find_filter(self.fitter.first_trial(table))):
+        if free and (where := self.fitter.find_filter(self.fitter.first_trial(table), self._slip)):
             yield self.fitter.fit(table, where)
 
     def _readings(self) -> Iterator[Table]:
@@ -235,6 +235,11 @@ class _Search:
                 own = self._table(table.settings, table.layout, {key: value})
                 if key != "missing" or sum(number.least for number in own.outside) <= lacking:
                     yield own
+
+    @property
+    def _slip(self) -> bool:
+        """Whether just one number is wrong. Some far-fetched filter would always explain that."""
+        return self._nearest is not None and len(self._nearest.wrong) == 1 < self._nearest.shown
 
     def _gapped(self, table: Table) -> bool:
         return any(gaps(self._names.columns[place]).any() for place in table.labels)
