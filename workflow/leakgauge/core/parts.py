@@ -10,6 +10,9 @@ from pydantic import BaseModel, ConfigDict, model_validator
 
 from leakgauge.core.errors import suggest
 
+_waiting: list[str] = []
+"""The packages whose modules are yet to be imported."""
+
 
 class Settings(BaseModel):
     """Frozen, typed settings in which an unknown key is an error."""
@@ -30,9 +33,11 @@ class Part(Settings):
     @classmethod
     def variants(cls) -> list[type[Self]]:
         """The classes from this one down that have a kind, less those of unloaded plug-ins."""
-        found = [one for child in cls.__subclasses__() for one in child.variants()]
-        named = not cls.model_fields["kind"].is_required() and cls.__module__ in sys.modules
-        return list(dict.fromkeys([*found, cls] if named else found))
+        while _waiting:
+            package = _waiting.pop()
+            for module in pkgutil.iter_modules(importlib.import_module(package).__path__):
+                importlib.import_module(f"{package}.{module.name}")
+        return cls._imported()
 
     @classmethod
     def kinds(cls) -> dict[str, type[Self]]:
@@ -41,11 +46,20 @@ class Part(Settings):
 
     @classmethod
     def variant(cls, kind: object) -> type[Self]:
-        kinds = cls.kinds()
+        """A job has imported its own kinds, and so is spared importing all the others."""
+        kinds = {one.model_fields["kind"].default: one for one in cls._imported()}
+        if not isinstance(kind, str) or kind not in kinds:
+            kinds = cls.kinds()
         if not isinstance(kind, str) or kind not in kinds:
             problem = "`kind` is missing" if kind is None else f"unknown kind {kind!r}"
             raise ValueError(f"{problem}. {suggest(str(kind), kinds)}")
         return kinds[kind]
+
+    @classmethod
+    def _imported(cls) -> list[type[Self]]:
+        found = [one for child in cls.__subclasses__() for one in child._imported()]
+        named = not cls.model_fields["kind"].is_required() and cls.__module__ in sys.modules
+        return list(dict.fromkeys([*found, cls] if named else found))
 
     @model_validator(mode="wrap")
     @classmethod
@@ -57,9 +71,11 @@ class Part(Settings):
 
 
 def load_variants(package: str) -> None:
-    """Import each module of a family's package, so that a new file needs no registration."""
-    for module in pkgutil.iter_modules(importlib.import_module(package).__path__):
-        importlib.import_module(f"{package}.{module.name}")
+    """Have each module of a family's package imported when kinds are looked for.
+
+    A new file then needs no registration.
+    """
+    _waiting.append(package)
 
 
 def _plain(value: Any) -> Any:

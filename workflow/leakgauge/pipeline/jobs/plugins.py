@@ -5,6 +5,7 @@ load the same code, on any machine that sees the file.
 """
 
 import hashlib
+import importlib
 import inspect
 import sys
 import traceback
@@ -30,12 +31,14 @@ def plugin_source(module: str) -> tuple[Path, str] | None:
 
 
 def use_plugins(modules: Iterable[str]) -> None:
-    """Run the plug-ins among these modules. The kinds of any that ran before are forgotten."""
+    """Run these plug-ins, and import any other module. Earlier plug-ins' kinds are forgotten."""
     for name in _loaded:
         sys.modules.pop(name, None)
     for name in dict.fromkeys(modules):
         if source := plugin_source(name):
             _load(name, *source)
+        else:
+            importlib.import_module(name)
 
 
 def blame_plugin(error: BaseException) -> str | None:
