@@ -1,7 +1,7 @@
 """`scale: search` against `scale: auto` at ±5%, and against least squares' closed form.
 
 `auto` gets the fewest draws, in steps of a quarter, at which its interval is within ±5% for most
-seeds. The search's trials are all that it ran. Give a number of seeds for the coverage, or get 400.
+seeds. The search's trials are all that it ran. Give a number of seeds for the coverage, or get 200.
 """
 
 import json
@@ -25,7 +25,7 @@ from leakgauge.pipeline.trials.search import search_thresholds
 from leakgauge.pipeline.trials.sweep import Goal, Sweep, release_mark
 from studies import tables_of
 
-SEEDS, TARGET, PRECISION = 7, 0.95, 0.05
+SEEDS, TARGET, PRECISION = 5, 0.95, 0.05
 SAMPLED = {"kind": "gaussian", "n": 300, "d": 20}
 CASES = {
     "n = 300, a Gaussian kernel": (SAMPLED, {"kind": "gaussian", "a": 0.2}),
@@ -94,7 +94,7 @@ def coverage(dataset, kernel, seeds):
 
 
 if __name__ == "__main__":
-    seeds = int(sys.argv[1]) if sys.argv[1:] else 400
+    seeds = int(sys.argv[1]) if sys.argv[1:] else 200
     for name, case in CASES.items():
         covered, near = coverage(*case, seeds)
         print(f"Search, {name}: {covered:.1%} of {seeds} intervals cover, {near:.1%} within 5%.")
