@@ -40,12 +40,12 @@ trials:
     draws: 5
     plot: {x: noise_fraction, y: accuracy}
 
-  # Marginals need min{d^(k/2), √n}. Independent noise shows the first term, and noise along the
-  # most harmful direction meets the second, which does not grow with d.
+  # Marginals need min{d^(k/2), √n}. Independent noise shows the first term, and noise that is
+  # chosen against the attack meets the second, which does not grow with d.
   marginals:
     dataset: {kind: bernoulli, n: 50, d: [16, 23, 32, 45]}
     release: {kind: marginals, k: [2, 3]}
-    noise: &noises {kind: [gaussian, aligned], scale: auto}
+    noise: &noises {kind: [gaussian, aligned, targeted], scale: auto}
     attack: least_squares
     replicates: 20
     draws: 10

@@ -52,7 +52,7 @@ trials:
     draws: 20
     plot: {y: hamming_bound, hue: noise}
 
-  # Proposition 4.2 covers any bounded noise, so `aligned` is its hardest test.
+  # Proposition 4.2 covers any bounded noise, so `aligned` is a harder test than `gaussian`.
   proposition_4_2_n:
     dataset: {kind: gaussian, n: [50, 100, 200, 400, 800], d: 20}
     release: &both {kind: kernel_ridge, kernel: [*quadratic, *sharp], ridge: 1}

@@ -60,7 +60,9 @@ def test_the_true_secret_meets_the_ends_of_an_exact_release_and_others_do_not(na
     assert max(violation(evidence, other, every) for other in others) > 1e-4
 
 
-@pytest.mark.parametrize("noise", ["uniform", "sign", "aligned", "rounding", "laplace", "gaussian"])
+@pytest.mark.parametrize(
+    "noise", ["uniform", "sign", "aligned", "targeted", "rounding", "laplace", "gaussian"]
+)
 @pytest.mark.parametrize("name", [name for name in RELEASES if name != "joint"])
 def test_the_true_secret_meets_every_hard_limit_under_noise(name, noise):
     data, release = case(name)

@@ -45,6 +45,10 @@ class Noise(Part):
     def draw(self, random: np.random.Generator, shape: tuple[int, int], matrix: Matrix) -> Array:
         """Unit draws, with a row for each trial: more trials then leave the first ones alone."""
 
+    def aim(self, draws: Array, matrix: Matrix, y: Array) -> Array:
+        """The draws to use on the release of y. Most laws do not look at it."""
+        return draws
+
     def corrupt(self, values: Array, draws: Array, scale: float) -> Array:
         """The noisy values, with a column for each trial. `draws` is `draw` transposed."""
         return values + scale * draws

@@ -76,9 +76,10 @@ class Channel:
         if self.noise.on_secret:
             noisy = self.noise.corrupt_secret(self.secret_type, secret, draws, scale)
             return self.query.answer(noisy)
-        exact = self.exact(secret)
+        exact, y = self.exact(secret), self.secret_type.encode(secret)
         if self.noise.keyed:
-            draws = self._cell_keys(self.secret_type.encode(secret), draws)
+            draws = self._cell_keys(y, draws)
+        draws = self.noise.aim(draws, self.query.matrix, y)
         return replace(exact, values=self.noise.corrupt(exact.values, draws, scale))
 
     def read(self, output: Output, scale: float) -> Evidence:

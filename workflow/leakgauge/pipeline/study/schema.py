@@ -28,7 +28,7 @@ Schema = dict[str, Any]
 def study_schema() -> Schema:
     ends = {key: {"type": ["number", "string"]} for key in ("from", "to", "steps")}
     span = _object(ends, list(ends))
-    definitions = {"number": _axis("number", [{"type": ["number", "string"]}, span])}
+    definitions = {"number": _axis("number", [{"type": ["number", "string", "null"]}, span])}
     for role, family in FAMILIES.items():
         kinds = dict(sorted(family.kinds().items()))
         variants = [_settings(variant, grid=True) for variant in kinds.values()]

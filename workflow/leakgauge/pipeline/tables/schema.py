@@ -15,7 +15,7 @@ def _floats(names: str) -> dict[str, type]:
 SPECTRA = {
     "replicate": int,
     **_floats("spectral_norm diagonal_norm off_diagonal_norm off_diagonal_frobenius"),
-    **_floats("least_singular_value max_row_norm"),
+    **_floats("least_singular_value euclidean_section max_row_norm"),
     **dict.fromkeys(BOUND_COLUMNS, float),
     "status": str,
 }

@@ -8,10 +8,11 @@ from leakgauge.core import Array, Status
 from leakgauge.methods.kernels import Kernel
 from leakgauge.methods.releases import Release
 from leakgauge.methods.spectra import kernel_spectrum
+from leakgauge.methods.spectra.sections import MOST_ENTRIES, euclidean_section
 from leakgauge.pipeline.trials.replicates import Replicate
 
 KERNEL_NORMS = ("spectral_norm", "diagonal_norm", "off_diagonal_norm", "off_diagonal_frobenius")
-NORMS = (*KERNEL_NORMS, "least_singular_value", "max_row_norm")
+NORMS = (*KERNEL_NORMS, "least_singular_value", "euclidean_section", "max_row_norm")
 
 
 def measure_spectra(
@@ -23,7 +24,7 @@ def measure_spectra(
 
 
 def _measure(subject: Kernel | Release, replicate: Replicate, threads: int) -> dict[str, float]:
-    public = replicate.data.public
+    public, secret_type = replicate.data.public, replicate.data.secret_type
     row = {
         "replicate": replicate.number,
         "status": Status.OK,
@@ -34,7 +35,11 @@ def _measure(subject: Kernel | Release, replicate: Replicate, threads: int) -> d
         if not spectrum.converged:
             return row | {"status": Status.NOT_CONVERGED}
         return row | {name: getattr(spectrum, name) for name in KERNEL_NORMS}
-    extremes = subject.singular_range(public, replicate.data.secret_type, replicate.stream)
+    extremes = subject.singular_range(public, secret_type, replicate.stream)
     if extremes is None:
         return row | {"status": Status.ILL_CONDITIONED}
+    size = subject.size(replicate.data.shape())
+    if size.records < size.rows <= MOST_ENTRIES / size.records / secret_type.width**2:
+        query = subject.bind(public, secret_type, replicate.stream)
+        row["euclidean_section"] = euclidean_section(query.matrix)
     return row | {"least_singular_value": extremes[0], "spectral_norm": extremes[1]}

@@ -34,6 +34,9 @@ AXES = {
     "threshold": "noise threshold",
     "model_accuracy": "model's accuracy on held-out records",
     "count_error": "RMS error of the counts",
+    "exposed": "records exposed",
+    "certain": "records disclosed for certain",
+    "euclidean_section": "Euclidean section constant",
     "release_rms": "RMS of the released numbers",
     "max_row_norm": "longest row, max ‖xᵢ‖",
 }
