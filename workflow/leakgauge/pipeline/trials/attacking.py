@@ -85,7 +85,8 @@ def attack_scales(
     status = np.zeros((len(scales), draws - done), dtype=np.int8)
     totals = {name: np.zeros(len(scales)) for name in (*MEASURES, *PROVEN)}
     totals["class_accuracy"] = np.zeros((len(scales), classes))
-    measured, decimals = set(), np.full(len(scales), np.nan)
+    measured: set[str] = set()
+    decimals = np.full(len(scales), np.nan)
     rows = sum(channel.query.matrix.shape[0] for channel in mechanism.channels)
     width = batch_draws(rows, classes * len(data.secret))
     for first in range(done - done % width, draws, width):

@@ -108,7 +108,7 @@ class _Writer:
             tight = room[first] + room[second] + shared.data < 1 - NEAR
             tight &= (width[first] + width[second] > -2 * shared.data) & (room[first] > 0.5)
             tight &= room[second] > 0.5
-            sums += zip(first[tight], second[tight], strict=True)
+            sums += map(list, zip(first[tight], second[tight], strict=True))
         found: list[Proof] = []
         record = self._variables.first % self._variables.records
         for own in map(np.array, sums):
