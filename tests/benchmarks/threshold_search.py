@@ -58,7 +58,9 @@ def is_precise(scales, accuracy):
 def compare(dataset, kernel, attack):
     """The mean trials of a search, and those of a sweep that is as precise."""
     searched = [trials_of(dataset, kernel, attack, "search", seed) for seed in range(SEEDS)]
-    assert all(set(tables["thresholds"]["status"]) == {"ok"} for tables in searched)
+    for row in (tables["thresholds"].iloc[0] for tables in searched):
+        widest = max(row.threshold / row.threshold_low, row.threshold_high / row.threshold)
+        assert widest <= 1 + PRECISION
     most = 2 * max(int(tables["summary"]["trials"].max()) for tables in searched)
     sweeps = [
         trials_of(dataset, kernel, attack, "auto", seed, most)["trials"].pivot(

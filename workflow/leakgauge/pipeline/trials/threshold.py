@@ -27,6 +27,8 @@ DRAWS_LEVEL, REPLICATES_LEVEL = 0.975, 0.96
 STEEP_DROP = 0.15
 # Where single trials fall in steps, rare failures decide the mean, and a few trials may miss them.
 STEEP_TRIALS = 60
+# They also skew the replicates' means, for which Student's interval is too narrow.
+STEEP_LEVEL = 0.99
 # Scales are places on a lattice. Only multiples of STRIDE are tried, unless the curve is steep.
 STRIDE = 4
 
@@ -169,6 +171,7 @@ class Search:
 
         several = self._all > 1
         units, level = (self._all, REPLICATES_LEVEL) if several else (self._draws, DRAWS_LEVEL)
+        level = STEEP_LEVEL if several and self._jumps() else level
         return float(stdtrit(max(units - 1, 1), (1 + level) / 2))
 
     def _margins(self, grid: Array) -> tuple[Array, Array]:
