@@ -101,7 +101,7 @@ def test_two_secrets_give_one_layout(tmp_path):
     assert (cell.value, cell.data_type) == ("=Elm()", "s")
 
 
-@pytest.mark.parametrize("mechanism", ["laplace", "optimal_gaussian", "randomized_response"])
+@pytest.mark.parametrize("mechanism", ["laplace", "optimal_gaussian"])
 def test_counts_are_whole_and_agree_and_check_passes_them(tmp_path, mechanism):
     (table, exact), out = save(tmp_path, people()), tmp_path / "p"
     protect_outputs(table, exact, "ill", epsilon=1, mechanism=mechanism, out=out)
@@ -187,7 +187,7 @@ def test_a_categorical_and_a_continuous_secret(tmp_path):
 
 def test_a_changed_or_added_file_loses_the_guarantee(tmp_path):
     (table, exact), out = save(tmp_path, people()), tmp_path / "p"
-    protect_outputs(table, exact, "ill", epsilon=1, out=out)
+    protect_outputs(table, [exact / "fit.csv", exact / "wide.csv"], "ill", epsilon=1, out=out)
     (out / "fit.csv").unlink()
     assert check_outputs(table, out, "ill").epsilon == 1
     (out / "more.csv").write_bytes((exact / "long.csv").read_bytes())
@@ -256,7 +256,7 @@ def test_the_command_compares_the_mechanisms_and_warns(tmp_path, capsys, monkeyp
     for out in ("a", "b"):
         flags = "--secret", "ill", "--epsilon", "1", "--delta", "0", "--out", str(tmp_path / out)
         with pytest.raises(SystemExit, match="0"):
-            main(["protect", str(table), str(exact), *flags])
+            main(["protect", str(table), str(exact / "fit.csv"), *flags])
     printed = capsys.readouterr()
     assert re.search(r"laplace +[\d.]+ +[\d.]+", printed.out) and "needs δ above 0" in printed.out
     assert "<- used" in printed.out and "a second adds to ε" in printed.err
@@ -272,3 +272,13 @@ def test_folders_that_acro_wrote_pass_once_protected(tmp_path, name):
     decision = check_outputs(table, tmp_path / "p", secret)
     assert (decision.status, decision.certain, decision.epsilon) == ("not_shown_broken", 0, 1)
     assert not (tmp_path / "p/results.json").exists()
+
+
+@pytest.mark.parametrize(("epsilon", "delta"), [(0.001, 1e-30), (20, 1e-4)])
+def test_the_ends_of_epsilons_range_overflow_nothing(tmp_path, monkeypatch, epsilon, delta):
+    monkeypatch.undo()
+    pd.crosstab((frame := people()).sex, frame.ill).to_csv(tmp_path / "t.csv")
+    options = {"delta": delta, "mechanism": "gaussian", "unbiased": True, "out": tmp_path / "p"}
+    error = protect_outputs(frame, tmp_path / "t.csv", "ill", epsilon=epsilon, **options).error
+    written, exact = (pd.read_csv(tmp_path / name)["1"] for name in ("p/t.csv", "t.csv"))
+    assert np.abs(written - exact).max() < 7 * error

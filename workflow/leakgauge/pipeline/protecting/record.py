@@ -12,8 +12,8 @@ LEAST_EPSILON, MOST_EPSILON = 0.001, 20.0
 NOT_COVERED = (
     "The other columns, and who is in the table. Numbers that follow from them alone are exact.",
     "Which records have a value of the secret, and which values it can take.",
-    "The choice of outputs, with their filters, terms, bands, names and titles, if it was made by"
-    " looking at the secret.",
+    "Outputs, filters, terms, bands, names or headings that were chosen or worded by looking at the"
+    " secret.",
     "What the other columns predict of a person's secret.",
     "Any other release from the same secret. A second run of `protect` is one: the two ε add up.",
 )
