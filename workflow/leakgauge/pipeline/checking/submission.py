@@ -261,10 +261,10 @@ def _entry(file: Listed, case: Case) -> Entry:
         words = {setting: word for word, setting in MANIFEST_KEYS.items()}
         wanted = {words.get(key, key): value for key, value in error.manifest.items()}
         line = yaml.safe_dump(
-            {file.name: wanted}, default_flow_style=None, allow_unicode=True, width=math.inf
+            {file.name: wanted}, default_flow_style=True, allow_unicode=True, width=math.inf
         )
         cause = error.cause.removeprefix(f"{file.path.name}: ")
-        return Entry(file, "not_understood", cause, line.strip() if wanted else "")
+        return Entry(file, "not_understood", cause, line.strip()[1:-1] if wanted else "")
 
     data, stream = case.data, Stream.of("check")
     pairs = [
