@@ -62,6 +62,9 @@ def decide(
         proofs = [numbers.worded(proof, submission) for proof in exposure.proofs]
         withheld, tightest = numbers.withheld()
         warnings += judge.cautions(exposure, status)
+        if guarantee:
+            notes = (note for e in exposure.entries for r in e.releases for note in r.notes())
+            warnings += list(dict.fromkeys(notes))
         if not tightest:
             warnings.append("With more work, some withheld cells might be narrowed further.")
     uses: Counter[str] = Counter()
