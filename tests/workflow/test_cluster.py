@@ -12,7 +12,7 @@ import pytest
 
 import private_slurm
 from leakgauge.pipeline.jobs.plugins import use_plugins
-from studies import ROOT, assert_same_tables, publish, read_tables
+from studies import ROOT, assert_same_tables, read_tables, tables_of
 
 STUDY = """
 name: study
@@ -65,9 +65,8 @@ def test_slurm_gives_the_local_tables_despite_an_edit_and_a_retry(tmp_path):
     (tmp_path / "local").mkdir()
     for folder in (tmp_path, tmp_path / "local"):
         (folder / "flaky.py").write_text(FLAKY)
-    publish(tmp_path / "local", STUDY)
-    expected = read_tables(tmp_path / "local/results/study")
-    for stage in ("plots", "reports"):  # Slurm takes half a minute over each job.
+    expected = tables_of(tmp_path / "local", STUDY)
+    for stage in ("datasets", "assessments"):  # Slurm can take half a minute over each job.
         shutil.copytree(
             tmp_path / "local/results/.cache" / stage, tmp_path / "results/.cache" / stage
         )
