@@ -21,7 +21,7 @@ EXIT_CODES = {"not_shown_broken": 0, "broken": 3, "inconclusive": 4}
 EXIT_HELP = "exit codes: 0 not shown broken, 1 error, 2 usage, 3 broken, 4 inconclusive"
 LISTS = ("positive", "sensitive", "public", "ignore", "categorical")
 
-SEVERAL = {"nargs": "+", "action": "extend"}
+SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend"}
 TABLE_FLAGS: dict[str, tuple[str, dict[str, Any]]] = {
     "secret": ("the sensitive column", {"metavar": "COLUMN", "required": True}),
     "positive": ("its values that count as 1, or '>0'", {"metavar": "VALUE", **SEVERAL}),
