@@ -1,5 +1,6 @@
 """The norms of K = D + W, where D is K's diagonal. A norm is the largest |eigenvalue|."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,6 +20,8 @@ OFF_DIAGONAL_TOLERANCE = 1e-5
 WIDTH = 16
 MAX_PASSES = 3000
 CHECKED_ROWS = 32
+# More than float32 can lose of ‖W‖_F².
+FROBENIUS_ERROR = 1e-3
 
 
 @dataclass(frozen=True)
@@ -87,16 +90,24 @@ class _Search:
     def norm(self, shift: float) -> float:
         return abs(self.leader(shift).value + shift)
 
-    def converged(self) -> bool:
+    def converged(self, frobenius: float) -> bool:
         """Whether neither end of the spectrum can still move a norm by more than its tolerance."""
         # Beside a large shift any vector has a small residual, which proves nothing.
         resolved = OFF_DIAGONAL_TOLERANCE * self.norm(0.0)
         return all(
-            abs(end.value + shift) - self.norm(shift) + end.error
+            abs(end.value + shift) - self.norm(shift) + self._error(end, frobenius)
             <= min(tolerance * self.norm(shift), resolved)
             for shift, tolerance in self.tolerances.items()
             for end in self.lanczos.ends
         )
+
+    def _error(self, end: RitzPair, frobenius: float) -> float:
+        """Kato and Temple's residual² / gap, where ‖W‖_F leaves little for other eigenvalues."""
+        share = abs(end.value) / frobenius if frobenius and not self.offsets.any() else 0.0
+        gap = frobenius * (share - math.sqrt(max(1 - share**2, 0) + FROBENIUS_ERROR))
+        if len(self.lanczos.block) > 1 or gap <= end.error:
+            return end.error
+        return end.error * (end.error / gap)
 
     def exact_enough(self, kernel: Kernel, points: Array) -> bool:
         """Estimate the tiles' rounding error in vᵀWv, from float64 rows drawn in step with vᵢ²."""
@@ -154,7 +165,7 @@ def _from_tiles(
         images = tiles.apply(np.vstack([search.lanczos.block for search in pending]))
         for search, image in zip(pending, np.split(images, len(pending)), strict=True):
             search.lanczos.step(kernel.finite(image + search.offsets * search.lanczos.block))
-        pending = [search for search in pending if not search.converged()]
+        pending = [search for search in pending if not search.converged(tiles.frobenius)]
 
     exact = dtype is np.float64 or all(search.exact_enough(kernel, points) for search in searches)
     return KernelSpectrum(

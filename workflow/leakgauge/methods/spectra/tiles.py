@@ -1,7 +1,7 @@
 """The off-diagonal part W of a kernel matrix, as the tiles of its lower triangle."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache, partial
@@ -57,15 +57,15 @@ class Tiles:
 
     def apply(self, vectors: Array) -> Array:
         """W times each row of `vectors`, which have unit length, in one pass over the tiles."""
-        operand: Array = np.array(vectors.T, self._dtype, order="C")
+        operand: Array = np.array(vectors, self._dtype)
         operand[np.abs(operand) < NEGLIGIBLE] = 0
         total = np.zeros(operand.shape)
         # The longest strips go first, so that the threads finish together.
         strips = reversed(range(len(self._spans)))
         for part in self._run(partial(self._apply_strip, operand), strips):
-            total[: len(part)] += part
+            total[:, : part.shape[1]] += part
         self.passes += 1
-        return self._kernel.finite(total.T)
+        return self._kernel.finite(total)
 
     @np.errstate(all="ignore")
     def _apply_strip(self, operand: Array, strip: int) -> Array:
@@ -74,7 +74,9 @@ class Tiles:
         height = rows.stop - rows.start
         kept = strip < len(self._kept)
         store = self._kept[strip] if kept else np.empty(height * TILE, self._dtype)
-        result = np.zeros((rows.stop, operand.shape[1]))
+        result = np.zeros((len(operand), rows.stop))
+        # A matrix product first copies the tile, which does not pay for so few vectors.
+        groups: Sequence[Any] = range(len(operand)) if len(operand) <= 2 else [slice(None)]
         for index, columns in enumerate(self._spans[: strip + 1]):
             start = height * columns.start if kept else 0
             tile = store[start : start + height * (columns.stop - columns.start)]
@@ -85,9 +87,10 @@ class Tiles:
             if self.passes == 0:
                 squares = np.vecdot(tile, tile).sum(dtype=float)
                 self._norms[strip, index] = scale * math.sqrt(squares)
-            result[rows] += scale * (tile @ operand[columns])
-            if index < strip:
-                result[columns] = scale * (tile.T @ operand[rows])
+            for own in groups:
+                result[own, rows] += scale * (tile @ operand[own, columns].T).T
+                if index < strip:
+                    result[own, columns] = scale * (operand[own, rows] @ tile)
         return result
 
     def _fill_from_block(self, rows: slice, columns: slice, out: Array) -> float:
