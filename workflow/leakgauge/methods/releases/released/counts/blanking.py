@@ -213,7 +213,9 @@ class _Lister:
                     f"its bands leave out some values of {column.name!r}, perhaps because of the"
                     " secret. List every band, or else state `absent: unrelated` in --manifest"
                 )
-            covers = dict(sorted(covers.items(), key=lambda band: (band[1] or [np.inf], band[0])))
+            covers = dict(
+                sorted(covers.items(), key=lambda band: (band[1] or [len(codes)], band[0]))
+            )
         elif len(distinct) > MOST_LEVELS:
             raise LeakgaugeError(f"{column.name!r} has over {MOST_LEVELS:,} values to list")
         else:

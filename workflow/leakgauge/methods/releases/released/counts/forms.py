@@ -90,7 +90,8 @@ def _form(old: Table, part: str | None, secret_type: Secret, spellings: Spelling
     titles = [block.grid.cells[k] for k in block.notes if k == block.lines[0] - 1]
     return Form(
         block.grid.source,
-        [*([(row[0],)] for row in titles if _TITLE.fullmatch(" ".join(row))), *_cells(rows, parts)],
+        _cells([row[:1] for row in titles if _TITLE.fullmatch(" ".join(row))], {})
+        + _cells(rows, parts),
         (settings.model_copy(update={"statistics": statistics}),),
         sums.rows,
         sums.numbers,
