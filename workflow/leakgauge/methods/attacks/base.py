@@ -32,6 +32,10 @@ class Attack(Part):
                 f" this one is {secret_type.name}. Choose another attack."
             )
 
+    def is_least_squares(self, size: Size) -> bool:
+        """Whether it gives the least-squares solution on such a matrix, which Lemma 4.1 bounds."""
+        return False
+
     @abstractmethod
     def estimate(self, evidence: Evidence, knowledge: Knowledge) -> Estimate:
         """Score each record in each trial. A trial that did not finish gets its status."""

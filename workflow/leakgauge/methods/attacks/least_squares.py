@@ -24,6 +24,9 @@ class LeastSquares(Attack):
             scores = scores + (centre - matrix.solve(matrix.apply(centre)))
         return Estimate(scores, np.full(system.draws, Status.OK))
 
+    def is_least_squares(self, size: Size) -> bool:
+        return True
+
     def memory(self, size: Size, draws: int) -> float:
         factors = 0 if size.form == "inverse" else factoring_cost(size)[0]
         return factors + 24.0 * draws * (size.rows + size.records)

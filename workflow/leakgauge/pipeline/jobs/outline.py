@@ -190,9 +190,11 @@ class Outline:
                     "searches", source, given | {"goal": asdict(fitted)}, cost, label
                 )
             columns = self.names.columns("attack", attack)
-            runs.append({"columns": columns, "picks": picks, "shards": task.key})
+            run = {"columns": columns, "picks": picks, "shards": task.key}
+            runs.append(run | {"least_squares": attack.part.is_least_squares(size)})
         return {
             "attacks": runs,
+            "random": sweep.noise.random,
             "shards": assessed and assessed.key,
             "precision": goal and goal.precision,
             "marks": [release_mark(one) for one in sweep.releases if goal],

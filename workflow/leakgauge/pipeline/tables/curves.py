@@ -87,7 +87,7 @@ class Curve:
         # Records share their noise and draws share their dataset, so neither is a unit otherwise.
         units = accuracy[:, 0] if replicates == 1 else mean_of_known(accuracy)
         mean, margin = mean_of_known(units), half_width(units)
-        if draws == 1 and self.sweep["one_table"] and self.columns["noise"] in ("none", "rounding"):
+        if draws == 1 and self.sweep["one_table"] and not self.sweep["random"]:
             margin = np.where(margin > 1e-12, margin, np.nan)
         succeeded = np.where(good, accuracy >= target - 1e-12, np.nan).reshape(cells, -1)
         confident = mean_of_known(scored["confident"])
@@ -157,10 +157,10 @@ class Curve:
         return np.array([json.dumps(cell, ensure_ascii=False) for cell in cells])
 
     def _bound(self, attack: Row) -> Array:
-        """Lemma 4.1 is about least squares, which LP decoding equals for kernel ridge."""
-        same = attack["attack"] == "lp_decoding" and self.columns["release"] == "kernel_ridge"
+        """Lemma 4.1 is about least squares alone."""
+        bounded = [run["columns"] for run in self.sweep["attacks"] if run["least_squares"]]
         bound = self.assessed["hamming_bound"]
-        return bound if same or attack["attack"] == "least_squares" else np.full_like(bound, np.nan)
+        return bound if attack in bounded else np.full_like(bound, np.nan)
 
 
 def _shared_value(values: Array) -> Array:

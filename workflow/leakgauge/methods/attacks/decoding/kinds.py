@@ -129,6 +129,9 @@ class LpDecoding(Decoding):
         finite = np.isfinite(scores).all(axis=0)
         return Estimate(scores, np.where(finite, Status.OK, Status.NOT_CONVERGED))
 
+    def is_least_squares(self, size: Size) -> bool:
+        return size.form == "inverse"
+
     def memory(self, size: Size, draws: int) -> float:
         direct = LeastSquares().memory(size, draws) if size.rows == size.records else 0.0
         return direct if size.form == "inverse" else direct + super().memory(size, draws)
