@@ -19,7 +19,8 @@ lint: .venv/.test
 	$(BIN)/lint-imports
 
 # One at a time, so that no two compete for the cores.
-BENCHMARKS := spectral_norm ridge_sweep threshold_search lp_decoding posterior_curve large_study scaling certain_records reading_tables
+BENCHMARKS := spectral_norm ridge_sweep threshold_search lp_decoding posterior_curve large_study scaling \
+	certain_records reading_tables check_submission protect_submission
 bench-slow: BENCHMARKS := huge_norm huge_ridge
 # As in the workflow's jobs, and for both sides alike.
 bench bench-slow: export OPENBLAS_THREAD_TIMEOUT := 12

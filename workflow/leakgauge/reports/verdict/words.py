@@ -74,7 +74,8 @@ def noise_words(kind: str, scale: float | None = None, units: str = "") -> str:
         return "no noise"
     name, unit = NOISES.get(kind, (f"{kind} noise", "of scale"))
     law = Noise.kinds().get(kind)
-    where = f" on {units}" if units and not (law and law.on_secret) else ""
+    # Correlated noise may fall on the sums behind a model, and its RMS is no recipe anyway.
+    where = f" on {units}" if units and not (law and (law.on_secret or law.correlated)) else ""
     return name if scale is None else f"{name} {unit} {number(scale)}{where}"
 
 
