@@ -30,6 +30,7 @@ SAMPLED = {"kind": "gaussian", "n": 300, "d": 20}
 CASES = {
     "n = 300, a Gaussian kernel": (SAMPLED, {"kind": "gaussian", "a": 0.2}),
     "n = 300, a polynomial kernel": (SAMPLED, {"kind": "polynomial", "p": 2}),
+    "n = 1,500, a Gaussian kernel": (SAMPLED | {"n": 1500}, {"kind": "gaussian", "a": 0.4}),
     "breast cancer": ({"kind": "breast_cancer"}, {"kind": "gaussian", "a": 1 / 30}),
 }
 

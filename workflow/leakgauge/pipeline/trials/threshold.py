@@ -20,9 +20,9 @@ A failed trial is NaN. Draw k must be the same noise at every scale.
 """
 
 PILOT_TRIALS, FIRST_TRIALS, MOST_TRIALS = 3, 6, 20_000
-# Stopping at the first narrow interval favours those that are too narrow. These levels make up for
-# it. Replicates need less, since their number is fixed and their spread has a known floor.
-DRAWS_LEVEL, REPLICATES_LEVEL = 0.975, 0.96
+# Stopping at the first narrow interval favours those that are too narrow, most of all where the
+# draws are skewed. These levels make up for it. Replicates need less, since their number is fixed.
+DRAWS_LEVEL, REPLICATES_LEVEL = 0.985, 0.965
 # Accuracy that falls this far from one scale to the next may do so in a step, anywhere between.
 STEEP_DROP = 0.15
 # Where single trials fall in steps, rare failures decide the mean, and a few trials may miss them.
