@@ -4,6 +4,7 @@ import ast
 import json
 import os
 import re
+import zipfile
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -17,6 +18,14 @@ LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")
 ACRO_RECORDS = ("results.json", "config.json", "session_summary.csv", "session_summary.json")
 _VARIABLES = re.compile(r"Variables defining table are: +(\[.*?\])")
 _AGGREGATES = re.compile(r"aggfunc *= *(\[.*?\]|'\w+'|\"\w+\")")
+
+_ATTACHED = {
+    "comments": r"xl/(threaded)?comments",
+    "pictures": r"(xl/media|Pictures)/.",
+    "charts": r"xl/charts/.|Object \d+/",
+    "the data behind a pivot table": r"(xl/)?pivotCache/.",
+    "data of other files": r"xl/(embeddings|externalLinks|model)/.",
+}
 
 
 @dataclass(frozen=True)
@@ -56,6 +65,19 @@ def list_outputs(outputs: Sequence[Path]) -> list[Listed]:
         said = _acro_records(folder)
         files = [replace(file, **said.get(file.path, {})) for file in files] if said else files
     return files
+
+
+def attachments(path: Path) -> list[str]:
+    """What a workbook holds besides its cells, all of which would be released with it."""
+    if not zipfile.is_zipfile(path):
+        return []
+    with zipfile.ZipFile(path) as archive:
+        names = archive.namelist()
+    return [
+        what
+        for what, pattern in _ATTACHED.items()
+        if any(re.match(pattern, name, re.IGNORECASE) for name in names)
+    ]
 
 
 def _walk(folder: Path) -> Iterator[Path]:

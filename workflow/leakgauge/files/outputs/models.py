@@ -31,6 +31,8 @@ FIELDS = {
 """What a column holds, by its heading without punctuation."""
 Facts = tuple[tuple[str, Cell], ...]
 MOST_TERMS = 500
+# So many rows without a number are a list, and no titles or notes.
+MOST_WORDY_ROWS = 15
 # A longer sheet with none of these words is no model, and is not scanned.
 _SIGNS = re.compile(r"intercept|const|_cons", re.IGNORECASE)
 _TERM_HEADS = ("term", "variable", "parameter", "predictor", "feature")
@@ -177,11 +179,17 @@ class _Scanner:
         self._facts: list[tuple[str, Cell]] = []
         self._latest: dict[int, int] = {}
         """The place in `tables` of each model of the last block, by its column."""
+        self._lost: list[Cell] = []
+        """A number that was taken for a heading, until a model follows."""
 
     def scan(self, rows: list[list[Cell]]) -> ModelFile:
+        wordy = 0
         for row in rows:
             self._take(row)
+            wordy = 0 if any(cell.digits for cell in row) else wordy + 1
+            self._found.strays += row[:1] * (wordy == MOST_WORDY_ROWS)
         self._close()
+        self._found.strays += self._lost
         if self._latest:  # R prints its statistics below.
             self._add_facts(max(self._latest), self._facts)
         return self._found
@@ -200,7 +208,7 @@ class _Scanner:
             self._under(label, numbers)
         elif numbers and (label or self._block):
             self._extend(row, label, numbers)
-        elif numbers and not all(re.fullmatch(r"\(?\d\d?\)?", cell.text) for cell in numbers):
+        elif numbers and not self._numbers_models(numbers):
             if re.search(r"residuals: min 1q median 3q max $", canonical(self._words) + " "):
                 self._note("quantiles of the residuals", numbers[0])
             else:
@@ -212,6 +220,15 @@ class _Scanner:
             self._words += "" if self._block else f" {self._heading}"
         elif words:
             self._head(row)
+
+    def _numbers_models(self, numbers: list[Cell]) -> bool:
+        """Whether a row is a heading such as (1), (2). It is a stray if no model follows."""
+        texts = [re.fullmatch(r"\(?(\d\d?)\)?", cell.text) for cell in numbers]
+        order = [int(text[1]) for text in texts if text]
+        if self._lost or len(order) < len(numbers) or order != sorted(set(order)):
+            return False
+        self._lost = numbers[:1]
+        return True
 
     def _split(self, row: list[Cell]) -> tuple[Cell | None, list[Cell]]:
         """A row's term and the numbers after it. A number before the term is a row's index."""
@@ -298,6 +315,7 @@ class _Scanner:
         block, self._block, self._heading = self._block, [], ""
         if not block:
             return
+        self._lost = []
         rows, heads = [cells for *_, cells in block], self._heads
         if self._printed and not any(_field([cell.text]) for row in heads for cell in row):
             rows = aligned(rows)

@@ -7,7 +7,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from leakgauge.core import LeakgaugeError, PublicColumns, Secret, Stream, suggest
+from leakgauge.core import LeakgaugeError, PublicColumns, Secret, Stream, listed, suggest
+from leakgauge.files.outputs.folders import attachments
 from leakgauge.files.tables import read_grids
 from leakgauge.methods.noise import Noise
 from leakgauge.methods.releases.base import Release
@@ -38,6 +39,10 @@ def understand(path: Path, case: Case) -> Sequence[Released]:
         read_grids(path)
     except (LeakgaugeError, OSError) as error:
         raise NotUnderstood(str(error)) from None
+    if attached := attachments(path):
+        raise NotUnderstood(
+            f"it holds {listed(attached)}, which cannot be checked. Save its cells alone, as CSV"
+        )
     for released in kinds:
         fits = stated.keys() <= released.model_fields.keys()
         if fits and (found := released.infer(path, replace(case, stated=stated))) is not None:

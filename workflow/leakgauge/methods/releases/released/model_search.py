@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from leakgauge.core import Array, Binary, LeakgaugeError, Secret, Status
-from leakgauge.files.outputs.models import Facts, size_of, statistics_of
+from leakgauge.files.outputs.models import OTHER, Facts, size_of, statistics_of
 from leakgauge.files.outputs.terms import term_values
 from leakgauge.files.tables import canonical
 from leakgauge.methods.noise import NoNoise
@@ -61,9 +61,15 @@ def find_models(path: Path, case: Case) -> list[ReleasedRegression] | None:
         return None  # It may be a table of means.
     if file.strays:
         raise NotUnderstood(
-            f"the number in {file.strays[0].place} belongs to no model. Save what is not part of"
+            f"what stands in {file.strays[0].place} belongs to no model. Save what is not part of"
             " the model in a file of its own"
         )
+    for release in (one for one in found if not one.involves_secret):
+        for name, cell in (pair for term in release.table().listed for pair in term.beside):
+            if name == OTHER and cell.digits:
+                raise NotUnderstood(
+                    f"its model is of public columns, but {cell.place} is no part of a model"
+                )
     found = [release for release in found if release.involves_secret]
     name = rf"(?<!\w){re.escape(canonical(case.reading.secret))}(?!\w)"
     texts = (" ".join(row) for table in file.tables for row in table.grid.cells)

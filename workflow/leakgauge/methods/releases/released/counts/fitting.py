@@ -35,7 +35,9 @@ class Trial:
         self.secret = np.array([quantity.secret for _, quantity in pairs], dtype=bool)
         self.noisy = table.noisy(self.numbers, statistic.function)
         self.terms = np.array([len(number.entries) for number in self.numbers])
-        self.slack = table.steps(self.numbers) / 2 * self.terms + DIGITS * np.abs(self.values)
+        # Whole counts that are added up bring no rounding with them.
+        rounded = 1 if statistic.function == "count" and not table.settings.weights else self.terms
+        self.slack = table.steps(self.numbers) / 2 * rounded + DIGITS * np.abs(self.values)
         self.worked = np.array([table.worked_out(*pair) for pair in pairs], dtype=float)
         self.derived = ~np.isnan(self.worked)
 

@@ -250,7 +250,7 @@ class Meaning:
         if place is None or (titled and (phrase.name or not phrase.rest)):
             row = entry.row if stub else self.layout.block.grid.rows[self.layout.header[0]]
             if text != "0":  # pandas heads a Series so.
-                if not stub and is_number(text):
+                if not stub and is_number(text) and text not in ("25%", "50%", "75%"):
                     raise LeakgaugeError(f"a number in its header, in row {row}, is no label.")
                 self.leftovers.append((row, phrase.rest))
             return _Sense(words=text)

@@ -28,7 +28,7 @@ from leakgauge.methods.releases.released.base import Case, Released
 from leakgauge.methods.releases.released.counts.forms import table_forms
 from leakgauge.methods.releases.released.counts.listing import Listing
 from leakgauge.methods.releases.released.counts.query import TableQuery
-from leakgauge.methods.releases.released.counts.remainder import ORDER
+from leakgauge.methods.releases.released.counts.remainder import ORDER, STARS
 from leakgauge.methods.releases.released.counts.search import cell_sizes, explain
 from leakgauge.methods.releases.released.counts.settings import TableSettings
 from leakgauge.methods.releases.released.counts.table import Table, chosen_block
@@ -145,7 +145,9 @@ def _caveat(listing: Listing) -> str | None:
     """Why noise on the file's numbers gives no guarantee."""
     table, secret = listing.table, listing.secret
     unused = any(table.statistic(key).function == "unused" for key in table.measures)
-    noted = any(table.speaks_of_secret(table.notes.get(row, "")) for row in table.figures)
+    noted = STARS in table.settings.unread or any(
+        table.speaks_of_secret(table.notes.get(row, "")) for row in table.figures
+    )
     reasons = {
         "which numbers it withholds may depend on the secret": listing.withheld.any(),
         f"{_ABSENT} (if not, set `absent: unrelated`)": listing.absent.any(),

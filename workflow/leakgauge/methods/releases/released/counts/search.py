@@ -6,6 +6,7 @@ make a table look worse than it is.
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain, islice, product
 from typing import Any
 
@@ -24,7 +25,13 @@ from leakgauge.methods.releases.released.counts.formulas import Cell, Formulas, 
 from leakgauge.methods.releases.released.counts.listing import Listing
 from leakgauge.methods.releases.released.counts.meaning import OUTSIDE, Names
 from leakgauge.methods.releases.released.counts.query import TableQuery
-from leakgauge.methods.releases.released.counts.remainder import doubt, refuse_words, unread
+from leakgauge.methods.releases.released.counts.remainder import (
+    doubt,
+    is_listing,
+    refuse_small,
+    refuse_words,
+    unread,
+)
 from leakgauge.methods.releases.released.counts.rules import find_rules, zero_marks
 from leakgauge.methods.releases.released.counts.settings import TableSettings
 from leakgauge.methods.releases.released.counts.table import SHARES, Table, chosen_block
@@ -57,6 +64,7 @@ def explain(settings: TableSettings, case: Case) -> list[TableSettings] | None:
         if "zero_marks" not in case.stated and (marks := zero_marks(table, y)):
             settings = settings.model_copy(update={"zero_marks": marks})
             table = Table(settings, data.public, data.secret_type, table.layout)
+        refuse_small(table, scale > 0)
         rules = find_rules(table, case, y, scale) | {"unread": unread(table, y, scale > 0)}
         found.append(settings.model_copy(update=rules))
     return found
@@ -91,11 +99,15 @@ def _searches(settings: TableSettings, case: Case) -> list["_Search"]:
     blocks = read_blocks(settings.path, names.vocabulary)
     with about(settings.path.name):
         chosen = [chosen_block(settings, blocks)] if settings.part else blocks
-    parts = [{"part": block.name} if len(blocks) > 1 else {} for block in chosen]
-    return [
-        _Search(settings.model_copy(update=part), case, names, block)
-        for part, block in zip(parts, chosen, strict=True)
-    ]
+    # Settings that come with a `part` are for it alone. The other tables leave with the file too.
+    shared = {"path", "secret", "positive"}
+    plain = type(settings)(**{key: getattr(settings, key) for key in shared})
+    searches = []
+    for block in blocks:
+        own, stated = (settings, case.stated) if block in chosen else (plain, {})
+        own = own.model_copy(update={"part": block.name} if len(blocks) > 1 else {})
+        searches.append(_Search(own, replace(case, stated=stated), names, block))
+    return searches
 
 
 class _Search:
@@ -106,6 +118,8 @@ class _Search:
         self.fitter = Fitter(case.data, case.noise, case.scale)
         self._hints = list(case.hints.get("where", ())) * (settings.where is None)
         self._nearest: Fit | None = None
+        self._shown = 0
+        """How many numbers the likeliest reading has."""
         self._problem: LeakgaugeError | None = None
         """Why the likeliest layout has no meaning."""
         self._known = False
@@ -117,6 +131,7 @@ class _Search:
             # Noise can explain any numbers, so they must then be headed as a table is.
             if not fit.wrong and (self._known or (fit.exact and fit.table.labels)):
                 return self._settled(fit)
+            self._shown = self._shown or fit.shown
             if not self._nearest or fit.margin > self._nearest.margin:
                 self._nearest = fit
         if self._known:
@@ -178,6 +193,8 @@ class _Search:
                 changes = {"label_columns": count, "variables": variables or None}
                 try:
                     table = self._table(settings, layout, changes)
+                    if is_listing(table):
+                        raise LeakgaugeError("its labels repeat, as in a list of records")
                 except LeakgaugeError as error:
                     self._problem = error if len(seen) == 1 and not number else self._problem
                     continue
@@ -256,6 +273,11 @@ class _Search:
                 cause = f"it may be of public columns alone, for the rows with `{fit.where}`"
                 raise NotUnderstood(cause, {"where": fit.where})
         table = fit.table
+        # Of the many pairs of conditions, one often gives a 2 × 2 table's counts by chance.
+        paired = " and " in (fit.where or "") and fit.where not in self._hints
+        if paired and sum(bool(n.step) and not n.totalled for n in table.numbers) <= CONVINCING:
+            cause = f"it has too few numbers to confirm that it is of the rows with `{fit.where}`"
+            raise NotUnderstood(cause, {"where": fit.where})
         statistics = {key: str(statistic) for key, statistic in fit.statistics.items()}
         changes = {"statistics": statistics, "where": fit.where or self.settings.where}
         settings = table.settings.model_copy(update=changes)
@@ -266,7 +288,7 @@ class _Search:
 
     def _failure(self) -> LeakgaugeError:
         fit, noisy = self._nearest, self.fitter.scale > 0
-        if fit and fit.near:
+        if fit and fit.near and fit.shown >= min(self._shown, CONVINCING):
             first = min(number.entries[0] for number in fit.wrong)
             return LeakgaugeError(
                 f"{self.settings.path.name}: it does not match the table: {len(fit.wrong):,} of its"

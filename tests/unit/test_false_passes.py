@@ -1,0 +1,104 @@
+"""Files that give a record away in a place where no attack looks. None of them may pass."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from openpyxl.comments import Comment
+
+from leakgauge import check_outputs
+from published_tables import sample
+
+PEOPLE = sample()
+BY_SEX, BY_AGE = (pd.crosstab(PEOPLE[name], PEOPLE["ill"]) for name in ("sex", "age"))
+AGES = pd.crosstab(PEOPLE["age"], PEOPLE["sex"])
+FLAGS = np.where(BY_AGE[1] > 0, "*", "")
+FIT, PUBLIC_FIT = (smf.ols(f"{name} ~ sex", PEOPLE).fit() for name in ("ill", "weight"))
+WORDS = "\n".join(PEOPLE["ill"].map({0: "no,", 1: "yes,"}))
+
+
+@pytest.fixture
+def check(tmp_path):
+    def run(*texts, frame=PEOPLE, manifest=None, **options):
+        paths = [tmp_path / f"{number}.csv" for number in range(len(texts))]
+        for path, text in zip(paths, texts, strict=True):
+            path.write_text(text if isinstance(text, str) else text.to_csv())
+        if manifest:
+            options["manifest"] = tmp_path / "manifest.yaml"
+            options["manifest"].write_text(manifest)
+        return check_outputs(frame, paths, "ill", **options)
+
+    return run
+
+
+UNSAFE = {
+    "the secret's column": (PEOPLE["ill"].to_csv(index=False), "list of records"),
+    "records": (PEOPLE[["sex", "ill"]].head(20).to_csv(index=False), "list of records"),
+    "a list under a table": (f"{BY_SEX.to_csv()}\n{WORDS}", "a list from row 5"),
+    "a list under a model": (f"{FIT.params.to_csv()}\n{WORDS}", "no model"),
+    "a table under a model": (
+        f"{FIT.params.to_csv()}\n{BY_AGE.add_prefix('ill ').to_csv()}",
+        "no model",
+    ),
+    "a count under a public model": (f"{PUBLIC_FIT.params.to_csv()}\nage,ill\n1,69", "no model"),
+    "counts beside a public model": (
+        PUBLIC_FIT.params.to_frame("coef").assign(cases=[51, 24]),
+        "row 2, column 3",
+    ),
+    "a column of flags": (AGES.assign(flag=FLAGS), "different marks"),
+    "flags on public counts": (AGES.astype(str).add(FLAGS, axis=0), "has a mark"),
+    "an SD alone": (PEOPLE.groupby("age")["ill"].std().round(2), "fewer than 10"),
+}
+
+
+@pytest.mark.parametrize(("text", "cause"), UNSAFE.values(), ids=UNSAFE)
+def test_what_no_attack_reads_does_not_pass(check, text, cause):
+    decision = check(text)
+    assert decision.status == "inconclusive"
+    assert cause in decision.outputs[0].note
+
+
+def test_the_maximum_of_a_continuous_secret_passes_only_for_large_groups(check):
+    frame = PEOPLE.assign(ill=np.random.default_rng(0).normal(3e4, 8e3, len(PEOPLE)).round())
+    options = {"frame": frame, "secret_type": "continuous", "tolerance": 500}
+    assert check(frame.groupby("age")["ill"].max(), **options).status == "inconclusive"
+    assert check(frame.groupby("sex")["ill"].max(), **options).status == "not_shown_broken"
+
+
+def test_settings_for_one_part_leave_no_other_part_out(check):
+    both = f"{BY_SEX.to_csv()}\n{BY_AGE.to_csv()}"
+    fixed = BY_AGE[(BY_AGE == 0).any(axis=1)].to_numpy().sum()
+    assert check(both, manifest="0.csv: {part: '1'}").certain == fixed > 0
+
+
+def test_a_workbook_with_a_comment_does_not_pass(tmp_path):
+    with pd.ExcelWriter(path := tmp_path / "table.xlsx", engine="openpyxl") as writer:
+        BY_SEX.to_excel(writer)
+        writer.book.active["B2"].comment = Comment("includes the oldest woman", "")
+    assert "it holds comments" in check_outputs(PEOPLE, path, "ill").outputs[0].note
+
+
+def test_marks_on_noisy_counts_leave_no_guarantee(check):
+    noisy = (BY_SEX + np.array([[1.3, -2.6], [0.4, 3.1]])).astype(str)
+    manifest = "0.csv: {noise: {kind: laplace, scale: 2}}"
+    assert check(noisy, manifest=manifest).epsilon == pytest.approx(1)
+    assert check(noisy.add(["*", ""]), manifest=manifest).epsilon is None
+
+
+def test_four_counts_do_not_confirm_a_pair_of_conditions(check):
+    some = PEOPLE.query("town == 'Ash' and smoker == 'yes'")
+    table, frame = pd.crosstab(some["sex"], some["ill"]), PEOPLE.drop(columns=["age", "weight"])
+    (output,) = check(table, frame=frame).outputs
+    assert output.status == "not_understood"
+    assert check(table, frame=frame, manifest=output.manifest).outputs[0].status == "read"
+
+
+def test_levels_that_add_up_to_one_class_do_not_hide_a_missing_record(check):
+    frame = PEOPLE.drop(columns="weight").assign(ill=np.resize(["flu", "hiv", "none"], len(PEOPLE)))
+    frame.loc[0, "age"] = 95
+    tables = (pd.crosstab(rows["town"], rows["ill"]) for rows in (frame, frame[1:]))
+    assert check(*tables, frame=frame, positive="hiv").certain == 1
+
+
+def test_describe_by_group_is_read(check):
+    assert check(PEOPLE.groupby("sex")["ill"].describe()).status == "not_shown_broken"
