@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, model_validator
 from leakgauge.core.errors import suggest
 
 _waiting: list[str] = []
-"""The packages whose modules are yet to be imported."""
+"""The modules that may hold kinds, and are perhaps not yet imported."""
 
 
 class Settings(BaseModel):
@@ -33,10 +33,7 @@ class Part(Settings):
     @classmethod
     def variants(cls) -> list[type[Self]]:
         """The classes from this one down that have a kind, less those of unloaded plug-ins."""
-        while _waiting:
-            package = _waiting.pop()
-            for module in pkgutil.iter_modules(importlib.import_module(package).__path__):
-                importlib.import_module(f"{package}.{module.name}")
+        _import_variants()
         return cls._imported()
 
     @classmethod
@@ -46,7 +43,8 @@ class Part(Settings):
 
     @classmethod
     def variant(cls, kind: object) -> type[Self]:
-        """A job has imported its own kinds, and so is spared importing all the others."""
+        """Every module is imported only if neither those in use nor the kind's namesake has it."""
+        _import_variants(only=str(kind))
         kinds = {one.model_fields["kind"].default: one for one in cls._imported()}
         if not isinstance(kind, str) or kind not in kinds:
             kinds = cls.kinds()
@@ -75,7 +73,15 @@ def load_variants(package: str) -> None:
 
     A new file then needs no registration.
     """
-    _waiting.append(package)
+    modules = pkgutil.iter_modules(importlib.import_module(package).__path__)
+    _waiting.extend(f"{package}.{module.name}" for module in modules)
+
+
+def _import_variants(only: str | None = None) -> None:
+    for name in [name for name in _waiting if only in (None, name.rpartition(".")[2])]:
+        importlib.import_module(name)
+    if only is None:
+        _waiting.clear()
 
 
 def _plain(value: Any) -> Any:
