@@ -9,6 +9,7 @@ from leakgauge.core import LeakgaugeError
 from leakgauge.methods.datasets.sampled import HalfZero
 from leakgauge.methods.kernels import Gaussian, Laplacian, Polynomial
 from leakgauge.methods.spectra import kernel_spectrum, norms, spectrum_cost
+from leakgauge.methods.spectra.tiles import Tiles
 
 N = 600
 
@@ -131,3 +132,21 @@ def test_a_matrix_of_80_gigabytes_is_planned_in_under_two():
     memory, seconds = spectrum_cost(Polynomial(p=4), 100_000, 100)
     assert memory < 2e9
     assert seconds > 100 * spectrum_cost(Polynomial(p=4), 10_000, 100)[1]
+
+
+@pytest.mark.parametrize("crowd", [0, 300])
+def test_a_matrix_of_few_large_entries_has_the_norms_of_the_dense_one(crowd):
+    """A crowd of close rows keeps one tile dense beside the sparse entries."""
+    points = np.random.default_rng(0).standard_normal((1100, 30))
+    points[:crowd] = 1.5 + 0.5 * points[:crowd]
+    points[900] = points[700] + 0.4
+    kernel = Gaussian(a=1.5)
+    apart = kernel.matrix(points) - np.eye(len(points))
+    tiles, vector = Tiles(kernel, points, np.float64, 1e9), np.full((1, 1100), 1100**-0.5)
+    tiles.apply(vector)
+    tiles.thin(1e-4, 1)
+    assert tiles._large.nnz and tiles._rest_matters == bool(crowd)
+    norm = np.linalg.eigvalsh(apart)[-1]
+    assert np.linalg.norm(tiles.apply(vector) - vector @ apart) < 1e-4 * norm
+    found = kernel_spectrum(kernel, points, 1)
+    assert found.converged and found.off_diagonal_norm == pytest.approx(norm, rel=1e-5, abs=0)

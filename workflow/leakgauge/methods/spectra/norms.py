@@ -16,6 +16,8 @@ DENSE_LIMIT = 256
 # Lanczos and float32 may each take this much of the promised relative 1e-6 and 1e-4.
 NORM_TOLERANCE = 5e-7
 OFF_DIAGONAL_TOLERANCE = 1e-5
+# So may entries that are left out for being small.
+DROPPED_SHARE = 7e-5
 # Vectors in a block when tiles are rebuilt, where they cost far less than another pass.
 WIDTH = 16
 MAX_PASSES = 3000
@@ -166,6 +168,8 @@ def _from_tiles(
         for search, image in zip(pending, np.split(images, len(pending)), strict=True):
             search.lanczos.step(kernel.finite(image + search.offsets * search.lanczos.block))
         pending = [search for search in pending if not search.converged(tiles.frobenius)]
+        if pending and tiles.passes == 1:
+            tiles.thin(DROPPED_SHARE, NORM_TOLERANCE / 10 * diagonal_norm)
 
     exact = dtype is np.float64 or all(search.exact_enough(kernel, points) for search in searches)
     return KernelSpectrum(

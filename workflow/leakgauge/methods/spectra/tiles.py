@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache, partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from leakgauge.methods.kernels import Kernel, spans
 TILE = 512
 # Numbers this far below the largest are dropped, since products of them would be slow denormals.
 NEGLIGIBLE = 1e-18
+# An entry is large above this share of ‖W‖_F. Only where few are is it worth listing them.
+LARGE, FEW = 2.5e-8, 0.04
 
 Map = Callable[[Callable[[int], Any], Iterable[int]], Iterator[Any]]
 
@@ -47,6 +50,8 @@ class Tiles:
         self._kept = self._allocate(memory)
         self._scales = np.zeros((len(self._spans), len(self._spans)))
         self._norms = np.zeros_like(self._scales)
+        self._large: Any = None
+        self._rest_matters = True
         self.passes = 0
 
     @property
@@ -62,10 +67,57 @@ class Tiles:
         total = np.zeros(operand.shape)
         # The longest strips go first, so that the threads finish together.
         strips = reversed(range(len(self._spans)))
-        for part in self._run(partial(self._apply_strip, operand), strips):
+        for part in self._run(
+            partial(self._apply_strip, operand), strips if self._rest_matters else ()
+        ):
             total[:, : part.shape[1]] += part
+        if self._large is not None:
+            total += [self._large @ vector + self._large.T @ vector for vector in vectors]
         self.passes += 1
         return self._kernel.finite(total)
+
+    def thin(self, share: float, most: float) -> None:
+        """After the first pass, move the large entries into a sparse matrix, if they are few.
+
+        Later passes leave the rest out if its Frobenius norm is below `share` of ‖W‖, and `most`.
+        """
+        cut, last = LARGE * self.frobenius, len(self._spans) - 1
+        if len(self._kept) <= last or not cut or self._large_places(last, 0, cut) is None:
+            return
+        from scipy.sparse import coo_array
+
+        found = self._run(partial(self._thin_strip, cut), reversed(range(last + 1)))
+        values, rows, columns, rest = map(np.concatenate, zip(*chain(*found), strict=True))
+        self._large = coo_array((values, (rows, columns)), (len(self._points),) * 2)
+        # No entry exceeds ‖W‖.
+        allowed = min(share * np.abs(values).max(initial=0), most)
+        self._rest_matters = not math.sqrt(2) * math.hypot(*rest) <= allowed
+
+    def _tile(self, strip: int, index: int) -> Array:
+        rows, columns = self._spans[strip], self._spans[index]
+        height = rows.stop - rows.start
+        return self._kept[strip][height * columns.start : height * columns.stop]
+
+    @np.errstate(all="ignore")
+    def _large_places(self, strip: int, index: int, cut: float) -> Array | None:
+        tile = self._tile(strip, index)
+        places = np.flatnonzero(np.abs(tile) > self._dtype(cut / self._scales[strip, index]))
+        return places if len(places) <= FEW * len(tile) else None
+
+    def _thin_strip(self, cut: float, strip: int) -> list[tuple[Any, ...]]:
+        """For each tile: its large entries, their rows and columns, and the norm of the rest."""
+        parts = []
+        for index, columns in enumerate(self._spans[: strip + 1]):
+            tile, scale = self._tile(strip, index), self._scales[strip, index]
+            places = self._large_places(strip, index, cut)
+            places = np.zeros(0, int) if places is None else places
+            # A tile on the diagonal holds each entry twice, and the sparse matrix is mirrored.
+            values = tile[places].astype(float) * (scale / 2 if index == strip else scale)
+            tile[places] = 0
+            down, across = np.divmod(places.astype(np.int32), columns.stop - columns.start)
+            rest = scale * math.sqrt(tile @ tile)
+            parts.append((values, down + self._spans[strip].start, across + columns.start, [rest]))
+        return parts
 
     @np.errstate(all="ignore")
     def _apply_strip(self, operand: Array, strip: int) -> Array:
