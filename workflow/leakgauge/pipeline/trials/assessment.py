@@ -96,7 +96,7 @@ class Assessor:
         rows: list[Row] = []
         for level in self._sweep.levels_of(variant):
             unit, value = self._sweep.levels[level]
-            if value == "auto":
+            if isinstance(value, str):
                 scales = self._auto_scales(variant, mechanism)
             elif unit == "epsilon":
                 nominal = guarantee or (mechanism.nominal() if sound else None)

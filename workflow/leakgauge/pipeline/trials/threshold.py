@@ -92,12 +92,15 @@ class Search:
             if self._random and self._jumps() and trials < STEEP_TRIALS:
                 draws = STEEP_TRIALS / self._all
             elif precise:
-                return Threshold(*map(self._scale, (place, low, high)), "ok")
+                return self._found(place, low, high, "ok")
             elif (growth := self._growth(left - left % STRIDE, place)) and trials < MOST_TRIALS:
                 draws = min(self._draws * growth, MOST_TRIALS / self._all)
             else:
                 status = "too_few_draws" if growth else "too_few_replicates"
-                return Threshold(*map(self._scale, (place, *self._widened(left, right))), status)
+                return self._found(place, *self._widened(left, right), status)
+
+    def _found(self, place: float, low: float, high: float, status: str) -> Threshold:
+        return Threshold(self._scale(place), self._scale(low), self._scale(high), status)
 
     def _use(self, replicates: int, draws: float) -> None:
         self._replicates, self._draws = replicates, math.ceil(draws) if self._random else 1
