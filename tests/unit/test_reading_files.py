@@ -14,7 +14,8 @@ import pyreadstat
 import pytest
 import xlwt
 
-from leakgauge.commands.audit.api import _parquet, audit_table
+from leakgauge import audit_table
+from leakgauge.commands.arguments import parquet_of
 from leakgauge.core import LeakgaugeError
 from leakgauge.files.tables import (
     FileOptions,
@@ -372,7 +373,7 @@ def test_frames_and_parquet_give_the_same_data(read, types):
     frame = pd.read_csv(io.StringIO(CLEAN), parse_dates=["seen"]).astype(types)
     frame.index = [9, 3, 7, 1, 5, 20]
     frame["ill"] = frame["ill"] == "yes"
-    for data, _ in (read(_parquet(frame), positive=True), read(frame.to_parquet())):
+    for data, _ in (read(parquet_of(frame), positive=True), read(frame.to_parquet())):
         assert_clean(data)
         assert data.rows.tolist() == [1, 2, 3, 4, 5, 6]
 
@@ -525,8 +526,8 @@ def test_sas_takes_its_labels_from_a_catalog(read):
 def test_a_named_index_is_a_column(read):
     frame = typed_frame()
     for index in ("age", ["age", "weight"]):
-        assert_clean(read(_parquet(frame.set_index(index)))[0])
-    assert_clean(read(_parquet(frame.set_index("town", drop=False)))[0])
+        assert_clean(read(parquet_of(frame.set_index(index)))[0])
+    assert_clean(read(parquet_of(frame.set_index("town", drop=False)))[0])
 
 
 def test_a_record_taken_for_the_header_is_not_quoted(read):
