@@ -3,28 +3,29 @@
 Usage: python tests/benchmarks/posterior_curve.py [RECORDS]
 """
 
-import math
 import sys
 import time
 from pathlib import Path
 
 import numpy as np
 
-from examples import knowing
-from leakgauge.core import Evidence, InverseMatrix
+from leakgauge.core import Binary, Data, PublicColumns
 from leakgauge.methods.attacks.least_squares import LeastSquares
 from leakgauge.methods.attacks.posterior import Posterior
 from leakgauge.methods.datasets.real import Table
 from leakgauge.methods.kernels import Gaussian
 from leakgauge.methods.noise import GaussianNoise
 from leakgauge.methods.releases.mechanism import falling_range
+from leakgauge.pipeline.trials.attacking import attack_scales
+from leakgauge.pipeline.trials.sweep import lattice
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
+from examples import STREAM, mechanism_of
 from shared_data import FOLDER
 
 RECORDS, COLUMNS, PREVALENCE = 4521, 51, 0.115
 DRAWS = 100
-TARGET = 10
+TARGET = 5
 
 
 def load(records):
@@ -37,42 +38,29 @@ def load(records):
         name, points = "a sampled table", random.standard_normal((records, COLUMNS))
         latent = points[:, 0] + random.standard_normal(records)
         secret = latent > np.quantile(latent, 1 - PREVALENCE)
-    return name, knowing(points, secret.mean()), secret[:, None]
-
-
-def time_eigh(kernel):
-    start = time.perf_counter()
-    np.linalg.eigh(kernel)
-    return time.perf_counter() - start
+    return name, Data(PublicColumns(points), Binary(secret.mean()), secret)
 
 
 def main(records):
-    name, knowledge, secret = load(records)
-    n, d = knowledge.public.matrix.shape
-    kernel = Gaussian(a=1 / d).matrix(knowledge.public.matrix)
+    name, data = load(records)
+    n, d = data.public.matrix.shape
+    kernel = Gaussian(a=1 / d).matrix(data.public.matrix)
+    start = time.process_time()
+    np.linalg.eigh(kernel)
+    baseline = time.process_time() - start
 
-    baseline = time_eigh(kernel)
+    start = time.process_time()
+    release = {"kind": "kernel_ridge", "kernel": {"kind": "gaussian", "a": 1 / d}}
+    mechanism = mechanism_of(release, data)
+    scales = np.array(lattice(*falling_range(mechanism.channels[0].query.matrix, GaussianNoise())))
+    strong = attack_scales(mechanism, Posterior(), data, STREAM, scales, DRAWS)
+    seconds = time.process_time() - start
 
-    start = time.perf_counter()
-    matrix = InverseMatrix(kernel + np.eye(n))
-    seconds = time.perf_counter() - start
-    low, high = (12 * math.log10(end) for end in falling_range(matrix, GaussianNoise()))
-    scales = 10 ** (np.arange(math.floor(low), math.ceil(high) + 1) / 12)
-    exact = matrix.apply(secret.astype(float))
-    noise = np.random.default_rng(1).standard_normal((n, DRAWS))
-
+    weak = attack_scales(mechanism, LeastSquares(), data, STREAM, scales, DRAWS)
+    if strong["status"].any() or ((strong["hamming"] - weak["hamming"]).mean(1) > n / 100).any():
+        sys.exit("posterior failed, or fell below least squares")
     print(f"{name}: n = {n}, d = {d}, {len(scales)} noise scales, {DRAWS} draws each")
-    for scale in scales:
-        system = Evidence.of(matrix, exact + scale * noise, scale)
-        start = time.perf_counter()
-        strong = Posterior().estimate(system, knowledge)
-        seconds += time.perf_counter() - start
-        weak = LeastSquares().estimate(system, knowledge)
-        accuracies = [((guess.scores >= 0.5) == secret).mean() for guess in (weak, strong)]
-        if strong.status.any() or accuracies[1] < accuracies[0] - 0.01:
-            sys.exit("posterior failed, or fell below least squares")
-    baseline = min(baseline, time_eigh(kernel))
-    print(f"eigh {baseline:.1f} s, curve {seconds:.1f} s")
+    print(f"eigh {baseline:.1f} s, curve {seconds:.1f} s of processor time")
     print(f"ratio {seconds / baseline:.1f} (target: at most {TARGET})")
 
 

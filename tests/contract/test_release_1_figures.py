@@ -45,7 +45,8 @@ def test_the_stored_tables_open_and_their_study_gives_the_same_figures(folder):
     assert_same(old[direct], new[direct], ["accuracy", "accuracy_low", "accuracy_high"])
     # An iterative attack may settle a close call otherwise on another machine.
     margin = np.fmax(old["accuracy_high"] - old["accuracy_low"], 2 / old["n"]) / 2
-    assert (np.abs(old["accuracy"] - new["accuracy"]) <= margin + 1e-9).all()
+    lost, improvable = old["accuracy"] - new["accuracy"], old["attack"] == "posterior"
+    assert (lost.where(improvable, lost.abs()) <= margin + 1e-9).all()
 
 
 @pytest.mark.parametrize("name", AUDITS)

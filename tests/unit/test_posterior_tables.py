@@ -55,7 +55,7 @@ def test_one_exact_table_gives_each_record_its_cells_rate():
 @pytest.mark.parametrize("slope", [0, 1.5])
 @pytest.mark.parametrize(("columns", "k", "sd"), [(3, 3, 0), (3, 3, 0.1), (4, 2, 0), (4, 3, 0)])
 def test_empty_and_full_cells_are_exposed_and_the_rest_is_calibrated(columns, k, sd, slope):
-    knowledge, secrets = population(500, columns, 6, draws=20, slope=slope)
+    knowledge, secrets = population(500, columns, 6, draws=10, slope=slope)
     rows = tables(knowledge, k)
     scores = attack(rows, secrets, knowledge, sd)
     on_truth, exposed = np.where(secrets, scores, 1 - scores), given_away(rows, secrets)

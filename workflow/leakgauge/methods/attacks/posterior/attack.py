@@ -19,7 +19,7 @@ from leakgauge.methods.attacks.base import Attack, factoring_cost
 from leakgauge.methods.attacks.gaussian import GaussianSystem, gaussian_system
 from leakgauge.methods.attacks.posterior.cells import LEAST_NOISE, Cells, is_sparse, without_repeats
 from leakgauge.methods.attacks.posterior.classes import pass_classes
-from leakgauge.methods.attacks.posterior.covariance import in_full, propagate
+from leakgauge.methods.attacks.posterior.covariance import MOST_UNKNOWNS, in_full, propagate
 from leakgauge.methods.attacks.posterior.entropy import maximum_entropy
 from leakgauge.methods.attacks.posterior.limits import proven_ends, recentred, tempered, within
 from leakgauge.methods.attacks.posterior.prior import unflipped
@@ -34,6 +34,8 @@ SURE = 0.999
 CHEAP_RANK = 1500
 # Steps of one trial, restarts included, averaged over a whole curve.
 MEAN_STEPS = 25
+# The share of a small table's curve that is run with the full covariance.
+FULL_SHARE = 0.3
 # As operations of a matrix product that take as long: a record's share of a step, and a trend.
 RECORD_WORK = 1500.0
 TREND_WORK = 1e9
@@ -75,6 +77,7 @@ class Posterior(Attack):
     def memory(self, size: Size, draws: int) -> float:
         # Two factorisations, of A and of its scaled copy, and the features with their kernel.
         fixed = factoring_cost(size)[0] + 24.0 * (size.rank**2 + size.entries) + 8e3 * size.records
+        fixed += 40.0 * min(size.records, MOST_UNKNOWNS) ** 2
         return fixed + draws * (300.0 * size.records + 80.0 * size.rows)
 
     def work(self, size: Size) -> tuple[float, float]:
@@ -82,6 +85,8 @@ class Posterior(Attack):
         products = 4.0 * size.rank * size.records
         if size.form == "sparse":
             products = 4.0 * size.rank**2 + 200.0 * size.entries
+            if LOW_RANK * size.records < size.rank and size.records <= MOST_UNKNOWNS:
+                products += FULL_SHARE * size.records**3
         once = 2 * factoring_cost(size)[1] + TREND_WORK
         return once, 8.0 * size.entries + MEAN_STEPS * (products + RECORD_WORK * size.records)
 

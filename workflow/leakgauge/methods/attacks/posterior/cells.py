@@ -83,7 +83,10 @@ class Cells:
 
     def revealing(self, values: Array, sd: float) -> Array:
         """Whether each draw has a cell that is counted precisely and is nearly empty or full."""
-        near: Array = (self._room(values) < NEAR) & (sd < LARGEST_NOISE * self._units)
+        # A few rows that are better than the rest must be precise to make a difference.
+        usual = np.minimum(self._units, np.median(self._units))
+        counted = sd < np.maximum(LARGEST_NOISE * usual, SMALL_NOISE * self._units)
+        near: Array = (self._room(values) < NEAR) & counted
         # One variance serves a cell of one record exactly.
         near &= self._members > 1
         return near.sum(axis=0) > 0

@@ -15,7 +15,7 @@ from leakgauge.methods.attacks.posterior.prior import (
     sigmoid,
 )
 from leakgauge.methods.attacks.posterior.search import CAUTION
-from leakgauge.methods.attacks.posterior.spectrum import spectrum_of
+from leakgauge.methods.attacks.posterior.spectrum import plain_modes, spectrum_of
 from leakgauge.methods.attacks.posterior.trend import fit_trend, smooth_features
 
 # A class with no trend keeps one this faint, so that all of a draw's classes can run together.
@@ -33,23 +33,28 @@ def pass_classes(
     classes, records = secret_type.width, block.shape[1]
     rates = secret_type.flipped_mean(secret_type.mean(1)[:, 0], system.flip).clip(1e-9, 1 - 1e-9)
     features = smooth_features(knowledge)
+    plain, folded = plain_modes(block), fold(system.values, classes)
+    target = plain.read(folded)
+    sides = zip(np.split(system.values, classes), np.hsplit(target, classes), strict=True)
     trends = [
-        fit_trend(GaussianSystem(block, values, system.sd), features, knowledge, entry)
-        for entry, values in enumerate(np.split(system.values, classes) if not system.flip else ())
+        fit_trend(GaussianSystem(block, values, system.sd), own, features, knowledge, entry)
+        for entry, (values, own) in enumerate(sides if not system.flip else ())
     ]
+    target = target if spectrum.modes is plain else spectrum.modes.read(folded)
+    target = target.reshape(len(target), classes, -1)
     smooth = np.zeros(system.draws, dtype=bool)
     for trend in trends:
         smooth |= trend.share > 0
     features = replace(features, matrix=features.matrix.astype(spectrum.dtype))
     belief, chances = np.empty((2, classes * records, system.draws))
     for draws in filter(len, (np.flatnonzero(~smooth), np.flatnonzero(smooth))):
-        odds = np.repeat(np.log(rates), records)[:, None].astype(spectrum.dtype)
+        odds: Array = np.repeat(np.log(rates), records)[:, None].astype(spectrum.dtype)
         prior = ClassPrior(np.tile(odds, len(draws)), classes)
         if smooth[draws[0]]:
             faint = (replace(t, share=np.fmax(t.share, FAINT)).take(draws) for t in trends)
             prior.follow([SmoothPrior(t, features, rates[c], 0, c) for c, t in enumerate(faint)])
-        target = spectrum.modes.read(fold(system.values[:, draws], classes))
-        equations = ClassEquations(Reading(spectrum, target, system.sd, 0), rates, prior.rate())
+        reading = Reading(spectrum, target[..., draws], system.sd, 0)
+        equations = ClassEquations(reading, rates, prior.rate())
         run = pass_messages(equations, prior)
         misfit = ~equations.fits(run.belief)
         belief[:, draws] = run.belief + CAUTION * misfit * (run.opening - run.belief)
@@ -95,15 +100,15 @@ class ClassEquations(Equations):
     """
 
     def __init__(self, reading: Reading, shares: Array, rate: Array) -> None:
-        """`reading` has a column for each class and draw, class after class."""
+        """The target of `reading` is modes × K × T."""
         from scipy.linalg import null_space
 
         flat = null_space(np.ones((1, len(shares))))
         covariance = np.diag(shares) - np.outer(shares, shares)
         axes = flat @ np.linalg.eigh(flat.T @ covariance @ flat)[1]
         self._axes = axes.astype(reading.spectrum.dtype)
-        classes = reading.target.reshape(len(reading.target), len(shares), -1)
-        self._reading = replace(reading, target=(axes.T @ classes).reshape(len(classes), -1))
+        target = (axes.T @ reading.target).reshape(len(reading.target), -1)
+        self._reading = replace(reading, target=target)
         self._vamp = Vamp(self._reading, *self._moments(rate))
         self._draws = rate.shape[1]
 
@@ -122,7 +127,7 @@ class ClassEquations(Equations):
     def fits(self, belief: Array) -> Array:
         """Whether each draw's release is as close to these beliefs as they claim."""
         fits = self._reading.judge(*self._moments(belief))[1]
-        return fits.reshape(-1, belief.shape[1]).all(axis=0)
+        return np.asarray(fits.reshape(-1, belief.shape[1]).all(axis=0))
 
     def _moments(self, belief: Array) -> tuple[Array, Array]:
         """The mean and variance along each axis, n × ((K − 1)·T)."""

@@ -19,7 +19,9 @@ STEPS = 40
 # A draw that never settles answers with the mean of its beliefs after this step.
 AVERAGE_AFTER = 16
 SETTLED = 0.01
-DAMPING = 0.4
+DAMPING = 0.3
+# A site may widen its record to this many times the variance that the others leave it.
+WIDEST = 3.3
 LEAST_VARIANCE = 1e-4
 BACKTRACKS = 6
 
@@ -76,7 +78,9 @@ def _one_draw(gram: Array, pull: Array, odds: Array) -> Array:
         if np.abs(belief - previous).max() < SETTLED and step > 1:
             return belief
         average = average + (belief - average) / max(step - AVERAGE_AFTER, 1)
-        inverse = np.linalg.inv(covariance + DAMPING * (wanted - covariance))
+        covariance = covariance + DAMPING * (wanted - covariance)
+        widening = np.einsum("icd,idc->i", covariance, cavity_precision) / odds.shape[1]
+        inverse = np.linalg.inv(covariance) * np.maximum(widening / WIDEST, 1)[:, None, None]
         precision = inverse - cavity_precision
         field = _times(inverse, mean + DAMPING * (belief - mean)) - cavity_field
     return average

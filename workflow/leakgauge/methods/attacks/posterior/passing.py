@@ -10,8 +10,9 @@ from leakgauge.methods.attacks.posterior.prior import PerDraw, Prior
 from leakgauge.methods.attacks.posterior.spectrum import Spectrum
 
 STEPS = 48
-# A draw has settled once no belief moves by this much in a step.
-SETTLED = 0.02
+# A draw has settled once no belief moves by this much in a step. Among thousands of records a few
+# always do, so a small root mean square is enough.
+SETTLED, SETTLED_RMS, MANY_RECORDS = 0.02, 0.003, 2000
 # A draw that never settles answers with the mean of its beliefs after this step.
 AVERAGE_AFTER = 24
 
@@ -45,7 +46,7 @@ class Run:
 
 
 def pass_messages(equations: Equations, prior: Prior) -> Run:
-    """Alternate between the two. Each draw stops once no belief of its own moves."""
+    """Alternate between the two. Each draw stops once its own beliefs have settled."""
     records, draws = prior.odds.shape
     run = Run(*np.empty((4, records, draws)), *np.empty((2, draws)))
     running = np.arange(draws)
@@ -56,7 +57,10 @@ def pass_messages(equations: Equations, prior: Prior) -> Run:
             run.opening[:] = belief
         late = step - AVERAGE_AFTER
         average = average + (belief - average) / late if late > 1 else belief
-        settled = np.abs(belief - previous).max(axis=0) < SETTLED
+        moves = (belief - previous) ** 2
+        settled = moves.max(axis=0) < SETTLED**2
+        if records >= MANY_RECORDS:
+            settled |= moves.mean(axis=0) < SETTLED_RMS**2
         done = settled | (step == STEPS)
         if done.any():
             ended = running[done]

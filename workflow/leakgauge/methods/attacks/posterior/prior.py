@@ -32,6 +32,8 @@ LEAST_CHANCE, RARE_CHANCE = 0.03, 0.0125
 # The beliefs' mean may miss the prevalence by this many SDs of a sample's.
 COUNT_SDS = 1.0
 LARGEST_TILT = 6.0
+# A chance of error at which a guess does not count as exposing its record.
+UNSURE = 0.011
 
 
 def sigmoid(log_odds: Array) -> Array:
@@ -55,6 +57,11 @@ def odds_of(chances: Array, width: int) -> Array:
     """Undo `chances_of`, with finite results."""
     chances = np.clip(chances, 0, 1, dtype=float)
     return np.log(chances + 1e-300) - (np.log(1 - chances + 1e-300) if width == 1 else 0)
+
+
+def no_surer(belief: Array, plain: Array) -> Array:
+    """The beliefs, held short of exposing a record unless the `plain` ones are as sure of it."""
+    return belief.clip(np.minimum(plain, UNSURE), np.maximum(plain, 1 - UNSURE))
 
 
 def unflipped(flipped: Array, prior: Array, secret_type: Secret, flip: float) -> Array:

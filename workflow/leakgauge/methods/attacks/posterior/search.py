@@ -7,8 +7,8 @@ import numpy as np
 from leakgauge.core import Array, Knowledge, prevalence_of
 from leakgauge.methods.attacks.gaussian import GaussianSystem
 from leakgauge.methods.attacks.posterior.passing import BitEquations, Reading, pass_messages
-from leakgauge.methods.attacks.posterior.prior import Prior, SmoothPrior, logit, sigmoid
-from leakgauge.methods.attacks.posterior.spectrum import spectrum_of
+from leakgauge.methods.attacks.posterior.prior import Prior, SmoothPrior, logit, no_surer, sigmoid
+from leakgauge.methods.attacks.posterior.spectrum import LOW_RANK, plain_modes, spectrum_of
 from leakgauge.methods.attacks.posterior.trend import Features, Trend, fit_trend, smooth_features
 
 # The opening belief's weight in an answer that does not fit the release.
@@ -38,20 +38,29 @@ class Answer:
     fits: Array
     easy: Array
 
+    def take(self, draws: Array) -> "Answer":
+        return Answer(*(values[..., draws] for values in vars(self).values()))
+
 
 def pass_bits(system: GaussianSystem, knowledge: Knowledge) -> tuple[Array, Array]:
     """The beliefs in a binary secret and the learnt prior chances, each n × T."""
     spectrum, features = spectrum_of(system.matrix), smooth_features(knowledge)
-    trend, prevalence = fit_trend(system, features, knowledge), prevalence_of(knowledge.secret_type)
-    reading = Reading(spectrum, spectrum.modes.read(system.values), system.sd, system.flip)
+    plain, prevalence = plain_modes(system.matrix), prevalence_of(knowledge.secret_type)
+    target = plain.read(system.values)
+    trend = fit_trend(system, target, features, knowledge)
+    target = target if spectrum.modes is plain else spectrum.modes.read(system.values)
+    reading = Reading(spectrum, target, system.sd, system.flip)
     belief, odds = np.empty((2, len(knowledge.public), system.draws))
-    if (flat := trend.share == 0).any():
+    smooth, few = trend.share > 0, len(target) < LOW_RANK * len(belief)
+    if (flat := ~smooth | few).any():
         even = np.full((len(belief), flat.sum()), logit(np.array(prevalence)), spectrum.dtype)
         found = answer(reading.take(flat), Prior(even, system.flip))
         belief[:, flat], odds[:, flat] = found.belief, found.odds
-    if (smooth := ~flat).any():
+    if smooth.any():
         features = replace(features, matrix=features.matrix.astype(spectrum.dtype))
         found = search(reading.take(smooth), trend.take(smooth), features, prevalence)
+        if few:  # So few equations cannot confirm a trend, so it must make no guess sure.
+            found = replace(found, belief=no_surer(found.belief, belief[:, smooth]))
         belief[:, smooth], odds[:, smooth] = found.belief, found.odds
     return belief, sigmoid(odds)
 
@@ -75,7 +84,7 @@ def search(reading: Reading, trend: Trend, features: Features, prevalence: float
     """
 
     def attempt(draws: Array, start: Trend, refit: bool = True) -> Answer:
-        prior: Prior = SmoothPrior(start.take(draws), features, prevalence, reading.flip)
+        prior: Prior = SmoothPrior(start, features, prevalence, reading.flip)
         prior = prior if refit else Prior(prior.odds, reading.flip)
         return answer(reading.take(draws), prior)
 
@@ -83,18 +92,23 @@ def search(reading: Reading, trend: Trend, features: Features, prevalence: float
     hard = ~pool.best.easy & (trend.unknown(features.matrix) > KNOWN_TREND)
     weak = trend.share < WEAK_TREND
     draws = np.flatnonzero(hard & ~(weak & pool.best.fits))
-    if len(draws):  # A trend that is barely seen may have the wrong sign altogether.
-        pool.add(draws, attempt(draws, replace(trend, weights=-trend.weights)))
-    for nudge in np.random.default_rng(0).standard_normal((RESTART_PAIRS, len(trend.weights))):
+    nudges = np.random.default_rng(0).standard_normal((RESTART_PAIRS, len(trend.weights)))
+    starts = [trend.nudged(sign * nudge) for nudge in nudges for sign in (1, -1)]
+    # A trend that is barely seen may have the wrong sign altogether.
+    for batch in ([replace(trend, weights=-trend.weights), *starts[:2]], starts[2:4], starts[4:]):
         if len(draws):
-            pool.add(draws, attempt(draws, trend.nudged(nudge)))
-            pool.add(draws, attempt(draws, trend.nudged(-nudge)))
+            together = Trend.joined([start.take(draws) for start in batch])
+            found = attempt(np.tile(draws, len(batch)), together)
+            for own in np.arange(len(together.share)).reshape(len(batch), -1):
+                pool.add(draws, found.take(own))
             draws = draws[~(pool.confirmed & pool.best.fits)[draws]]
 
     belief = pool.mean()
     # Refitting can invent a weak trend as easily as find it, so the first fit keeps half a say.
     if len(draws := np.flatnonzero(hard & weak)):
-        belief[:, draws] = (belief[:, draws] + attempt(draws, trend, refit=False).belief) / 2
+        belief[:, draws] = (
+            belief[:, draws] + attempt(draws, trend.take(draws), refit=False).belief
+        ) / 2
     return replace(pool.best, belief=belief)
 
 

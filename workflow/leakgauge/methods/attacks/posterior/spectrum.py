@@ -6,11 +6,14 @@ from typing import Any
 import numpy as np
 
 from leakgauge.core import Array, Matrix, Svd, decompose
+from leakgauge.methods.attacks.posterior.cells import is_sparse
 
 # Rounding error in b and in the factorisation, as a share of the largest singular value.
 ROUNDING = 1e-14
 # Below this share of full rank, most bits keep their prior variance whatever their column's length.
 LOW_RANK = 0.2
+# The SD of the columns' log lengths, below which evening them is not worth a second factorisation.
+EVEN_COLUMNS = 0.08
 
 
 @dataclass(frozen=True)
@@ -34,8 +37,8 @@ def plain_modes(matrix: Matrix) -> Modes:
     """The modes of A itself."""
 
     def build() -> Modes:
-        entries = matrix.explicit()
-        svd = _disjoint_svd(entries) if has_disjoint_rows(entries) else matrix.svd
+        disjoint = is_sparse(matrix) and has_disjoint_rows(matrix.explicit())
+        svd = _disjoint_svd(matrix.explicit()) if disjoint else matrix.svd
         return Modes(svd, np.ones((matrix.shape[1], 1)))
 
     return matrix.remember("posterior: plain modes", build)
@@ -46,13 +49,13 @@ def balanced_modes(matrix: Matrix) -> Modes:
 
     A record with a long column is soon known, so its variance falls as its column grows.
     """
-    entries = matrix.explicit()
-    norms = np.sqrt((entries**2).sum(axis=0))
-    equal = norms.max() <= 1.001 * norms.min(where=norms > 0, initial=np.inf)
-    if equal or len(plain_modes(matrix).svd.values) < LOW_RANK * len(norms):
+    norms = matrix.column_norms()
+    if np.log(norms[norms > 0]).std() < EVEN_COLUMNS or len(
+        plain_modes(matrix).svd.values
+    ) < LOW_RANK * len(norms):
         return plain_modes(matrix)
     norms = np.where(norms > 0, norms / norms.max(), 1.0)
-    scaled = entries * (1 / norms)
+    scaled = matrix.explicit() * (1 / norms)
     scaled = scaled if isinstance(scaled, np.ndarray) else scaled.tocsr()
     svd = _disjoint_svd(scaled) if has_disjoint_rows(scaled) else decompose(scaled)
     return Modes(svd, norms[:, None])

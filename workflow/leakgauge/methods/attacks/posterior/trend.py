@@ -1,11 +1,13 @@
 """How far the secret follows the public columns: smooth features, and a first Gaussian fit."""
 
+import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
 
-from leakgauge.core import Array, Knowledge
+from leakgauge.core import Array, Knowledge, Matrix
 from leakgauge.methods.attacks.gaussian import GaussianSystem
 from leakgauge.methods.attacks.posterior.spectrum import LOW_RANK, plain_modes
 from leakgauge.methods.kernels import Gaussian
@@ -32,6 +34,12 @@ class Features:
     """The same features for the e records whose secrets the attacker has."""
     answers: Array
     """width × e: those secrets, as entries of y."""
+
+    def in_modes(self, matrix: Matrix) -> Array:
+        """Vᵀ[1, Φ] for the matrix's plain modes, which every noise scale shares."""
+        columns = np.column_stack([np.ones(len(self.matrix)), self.matrix])
+        key = "posterior: features", zlib.crc32(columns.tobytes()), columns.shape
+        return matrix.remember(key, lambda: plain_modes(matrix).svd.from_records(columns))
 
     def profile(self, curved_share: float) -> Array:
         """The k prior variances of weights w for which Φw has variance 1."""
@@ -140,17 +148,23 @@ class Trend:
         """Another plausible trend: each of the k weights moves by so many posterior SDs."""
         return replace(self, weights=self.weights + sds[:, None] * np.sqrt(self.variances))
 
+    @staticmethod
+    def joined(trends: Sequence["Trend"]) -> "Trend":
+        """Their draws, one after another."""
+        fields = zip(*(vars(trend).values() for trend in trends), strict=True)
+        return Trend(*(np.concatenate(parts, axis=-1) for parts in fields))
+
     def take(self, draws: Array) -> "Trend":
         return Trend(*(values[..., draws] for values in vars(self).values()))
 
 
 def fit_trend(
-    system: GaussianSystem, features: Features, knowledge: Knowledge, entry: int = 0
+    system: GaussianSystem, target: Array, features: Features, knowledge: Knowledge, entry: int = 0
 ) -> Trend:
     """Weigh each y ~ N(p, v(ρ Φ diag(profile) Φᵀ + (1 − ρ) I)) by its marginal likelihood.
 
-    The likeliest one alone would jump from draw to draw where the release says little. For a
-    categorical secret, `system` is over the n records and holds the values of the class `entry`.
+    The likeliest one alone would jump from draw to draw where the release says little. `target` is
+    the system's values in its plain modes. For a categorical secret, both are of the class `entry`.
     """
     from scipy.linalg.lapack import dtrtri
 
@@ -161,9 +175,9 @@ def fit_trend(
     zero, one, rate = secret_type.flipped_mean(np.array([0, 1, mean]), system.flip)
     modes = plain_modes(system.matrix)
     few = len(modes.svd.values) < LOW_RANK * len(features.matrix)
+    level, seen = np.split(features.in_modes(system.matrix), [1], axis=1)
     # Each example is one more mode, which has no noise.
-    seen = np.vstack([(one - zero) * modes.svd.from_records(features.matrix), features.examples])
-    centred = modes.read(system.values) - rate * modes.svd.from_records(modes.scales)
+    seen, centred = np.vstack([(one - zero) * seen, features.examples]), target - rate * level
     answers = features.answers[entry, :, None] - mean
     centred = np.vstack([centred, np.tile(answers, system.draws)])
     noise = (modes.noise_sd(system.sd) / modes.svd.values) ** 2

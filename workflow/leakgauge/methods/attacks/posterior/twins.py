@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from leakgauge.core import Array, Matrix, RepeatedMatrix
-from leakgauge.methods.attacks.posterior.prior import chances_of, odds_of
+from leakgauge.core import Array, InverseMatrix, Matrix, RepeatedMatrix
+from leakgauge.methods.attacks.posterior.prior import chances_of, no_surer, odds_of
 
 SHARING_STEPS = 8
 
@@ -16,7 +16,9 @@ class Twins:
 
         self._width, records = width, matrix.shape[1] // width
         block = matrix.block if isinstance(matrix, RepeatedMatrix) else matrix
-        prints = block.explicit().T @ np.random.default_rng(0).standard_normal((block.shape[0], 2))
+        probes = np.random.default_rng(0).standard_normal((block.shape[0], 2))
+        symmetric = isinstance(block, InverseMatrix)
+        prints = block.apply(probes) if symmetric else block.explicit().T @ probes
         prints = np.hstack(np.split(prints, len(prints) // records))
         prints = prints @ np.random.default_rng(1).uniform(1, 2, (prints.shape[1], 2))
         order = np.argsort(prints[:, 0])
@@ -35,9 +37,9 @@ class Twins:
         """Divide each group's expected counts by the prior chances alone, in place."""
         if not len(self._entries):
             return
-        width = self._width
-        wanted = odds_of(self._mean @ belief[self._entries], width)
+        width, shares = self._width, self._mean @ belief[self._entries]
+        wanted = odds_of(shares, width)
         odds = odds_of(prior[self._entries], width)
         for _ in range(SHARING_STEPS):
             odds += (wanted - odds_of(self._mean @ chances_of(odds, width), width))[self._groups]
-        belief[self._entries] = chances_of(odds, width)
+        belief[self._entries] = no_surer(chances_of(odds, width), shares[self._groups])

@@ -21,12 +21,15 @@ def gaussian_posterior(system: GaussianSystem, knowledge: Knowledge) -> tuple[Ar
     """Each record's mean and variance, n × T, if y is normal around a trend in the columns."""
     matrix, secret_type, features = system.matrix, knowledge.secret_type, smooth_features(knowledge)
     spectrum = matrix.remember("posterior: precise", lambda: Spectrum(plain_modes(matrix), True))
-    trend, variance = fit_trend(system, features, knowledge), secret_type.variance(1).item()
-    spread, noise = variance * (1 - trend.share), spectrum.noise(system.sd)
+    target, variance = spectrum.modes.read(system.values), secret_type.variance(1).item()
+    trend = fit_trend(system, target, features, knowledge)
+    # The trend explains nothing of the planted records, whose doubt spreads to the others.
+    following = features.matrix.any(axis=1).mean()
+    spread, noise = variance * (1 - following * trend.share), spectrum.noise(system.sd)
     centre = secret_type.mean(1) + features.matrix @ (
         np.sqrt(variance * trend.share) * trend.weights
     )
-    residual = spectrum.modes.read(system.values) - spectrum.from_records(centre)
+    residual = target - spectrum.from_records(centre)
     mean = centre + spectrum.to_records(residual * spread / (spread + noise))
     precision = spectrum.precision(system.sd, spread)[0]
     doubt, planted = 1 / (1 / spread + precision), knowledge.planted
