@@ -22,8 +22,8 @@ RESTART_PAIRS = 4
 AGREEMENT = 0.02
 # Free energies are rough, so a rival answer is dropped only when it is far worse.
 TEMPERATURE = 5.0
-# A share of the secret's variance.
-WEAK_TREND = 0.4
+# Shares of the secret's variance.
+WEAK_TREND, FAINT_TREND = 0.4, 0.2
 
 
 @dataclass(frozen=True)
@@ -51,16 +51,18 @@ def pass_bits(system: GaussianSystem, knowledge: Knowledge) -> tuple[Array, Arra
     target = target if spectrum.modes is plain else spectrum.modes.read(system.values)
     reading = Reading(spectrum, target, system.sd, system.flip)
     belief, odds = np.empty((2, len(knowledge.public), system.draws))
-    smooth, few = trend.share > 0, len(target) < LOW_RANK * len(belief)
-    if (flat := ~smooth | few).any():
+    # Few equations can show a faint trend by chance, so such a trend must make no guess sure.
+    doubtful = (trend.share < FAINT_TREND) & (len(target) < LOW_RANK * len(belief))
+    smooth = trend.share > 0
+    if (flat := ~smooth | doubtful).any():
         even = np.full((len(belief), flat.sum()), logit(np.array(prevalence)), spectrum.dtype)
         found = answer(reading.take(flat), Prior(even, system.flip))
         belief[:, flat], odds[:, flat] = found.belief, found.odds
     if smooth.any():
         features = replace(features, matrix=features.matrix.astype(spectrum.dtype))
         found = search(reading.take(smooth), trend.take(smooth), features, prevalence)
-        if few:  # So few equations cannot confirm a trend, so it must make no guess sure.
-            found = replace(found, belief=no_surer(found.belief, belief[:, smooth]))
+        faint = doubtful[smooth]
+        found.belief[:, faint] = no_surer(found.belief[:, faint], belief[:, doubtful & smooth])
         belief[:, smooth], odds[:, smooth] = found.belief, found.odds
     return belief, sigmoid(odds)
 
