@@ -78,3 +78,10 @@ def test_a_large_table_gets_a_smaller_delta_and_its_scale_names_the_units(verdic
 )
 def test_harmless_releases_of_a_few_thousand_people_pass(verdict_on, arguments):
     assert verdict_on(people(2000), *arguments.split())["status"] == "not_shown_broken"
+
+
+def test_an_audit_names_the_numbers_that_it_does_not_attack(tmp_path, verdict_on):
+    frame = people(300)
+    pd.crosstab(frame["sex"], frame["ill"]).assign(p=0.03).to_csv(tmp_path / "table.csv")
+    (finding,) = verdict_on(frame, "--released", "table.csv")["findings"]
+    assert any("not attacked: the numbers under 'p'" in line for line in finding["assumptions"])

@@ -6,7 +6,7 @@ import pytest
 import statsmodels.formula.api as smf
 from openpyxl.comments import Comment
 
-from leakgauge import check_outputs
+from leakgauge import LeakgaugeError, check_outputs
 from published_tables import sample
 
 PEOPLE = sample()
@@ -14,6 +14,7 @@ BY_SEX, BY_AGE = (pd.crosstab(PEOPLE[name], PEOPLE["ill"]) for name in ("sex", "
 AGES = pd.crosstab(PEOPLE["age"], PEOPLE["sex"])
 FLAGS = np.where(BY_AGE[1] > 0, "*", "")
 FIT, PUBLIC_FIT = (smf.ols(f"{name} ~ sex", PEOPLE).fit() for name in ("ill", "weight"))
+LAPLACE = "0.csv: {noise: {kind: laplace, scale: 2}}"
 WORDS = "\n".join(PEOPLE["ill"].map({0: "no,", 1: "yes,"}))
 
 
@@ -40,6 +41,7 @@ UNSAFE = {
         f"{FIT.params.to_csv()}\n{BY_AGE.add_prefix('ill ').to_csv()}",
         "no model",
     ),
+    "bare counts under a model": (FIT.params.to_csv() + BY_AGE.to_csv(header=False), "no model"),
     "a count under a public model": (f"{PUBLIC_FIT.params.to_csv()}\nage,ill\n1,69", "no model"),
     "counts beside a public model": (
         PUBLIC_FIT.params.to_frame("coef").assign(cases=[51, 24]),
@@ -78,13 +80,6 @@ def test_a_workbook_with_a_comment_does_not_pass(tmp_path):
     assert "it holds comments" in check_outputs(PEOPLE, path, "ill").outputs[0].note
 
 
-def test_marks_on_noisy_counts_leave_no_guarantee(check):
-    noisy = (BY_SEX + np.array([[1.3, -2.6], [0.4, 3.1]])).astype(str)
-    manifest = "0.csv: {noise: {kind: laplace, scale: 2}}"
-    assert check(noisy, manifest=manifest).epsilon == pytest.approx(1)
-    assert check(noisy.add(["*", ""]), manifest=manifest).epsilon is None
-
-
 def test_four_counts_do_not_confirm_a_pair_of_conditions(check):
     some = PEOPLE.query("town == 'Ash' and smoker == 'yes'")
     table, frame = pd.crosstab(some["sex"], some["ill"]), PEOPLE.drop(columns=["age", "weight"])
@@ -102,3 +97,34 @@ def test_levels_that_add_up_to_one_class_do_not_hide_a_missing_record(check):
 
 def test_describe_by_group_is_read(check):
     assert check(PEOPLE.groupby("sex")["ill"].describe()).status == "not_shown_broken"
+
+
+def blurred(table):
+    return (table + np.random.default_rng(4).laplace(0, 2, table.shape)).round(1)
+
+
+def test_noise_that_is_drawn_once_for_several_counts_is_an_error(check):
+    assert check(blurred(BY_AGE), manifest=LAPLACE).epsilon == pytest.approx(1)
+    for table in BY_SEX + 1.3, BY_AGE.add([1.3, -2.6]), BY_AGE.add(blurred(BY_AGE[0] * 0), axis=0):
+        with pytest.raises(LeakgaugeError, match="share their noise"):
+            check(table.round(1), manifest=LAPLACE)
+
+
+def test_a_row_that_a_noisy_table_drops_is_attacked(check):
+    ill = PEOPLE[PEOPLE["ill"] == 1]
+    dropped = (~PEOPLE["age"].isin(ill["age"])).sum()
+    table = blurred(pd.crosstab(ill["age"], ill["sex"]))
+    assert check(table, manifest=LAPLACE).certain == dropped > 0
+
+
+def test_what_may_undo_the_noise_does_not_pass(check):
+    model = pd.DataFrame({"estimate": blurred(FIT.params), "se": FIT.bse, "t": FIT.tvalues})
+    vector = pd.DataFrame({"y": PEOPLE["ill"], "coef": blurred(PEOPLE["ill"] * 0)})
+    for text in model, vector.to_csv(index=False), blurred(BY_AGE).astype(str).add(FLAGS, axis=0):
+        decision = check(text, manifest=LAPLACE)
+        assert decision.status != "not_shown_broken" and decision.epsilon is None
+        assert "may undo the noise" in decision.outputs[0].note
+
+
+def test_more_label_columns_than_there_are(check):
+    assert "label_columns" in check(BY_SEX, manifest="0.csv: {label_columns: 9}").outputs[0].note

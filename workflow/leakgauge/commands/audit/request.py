@@ -16,6 +16,7 @@ from leakgauge.methods.noise import Noise, NoNoise
 from leakgauge.methods.releases.marginals import NO_BINS
 from leakgauge.methods.releases.released import understand
 from leakgauge.methods.releases.released.base import Case, NotUnderstood
+from leakgauge.methods.releases.released.files import uncovered
 from leakgauge.pipeline.jobs.cache import CACHE, RESULTS
 from leakgauge.pipeline.study.config import read_study
 from leakgauge.pipeline.study.fields import validated
@@ -174,6 +175,8 @@ def _released(request: AuditRequest, stated: Tree) -> list[Tree]:
         except NotUnderstood as error:
             cause = error.cause.removeprefix(f"{path.name}: ")
             raise LeakgaugeError(f"{path.name}: {cause}.{_flags_for(error)}") from None
+        if doubt := uncovered(releases, case):
+            raise LeakgaugeError(f"{path.name}: {doubt}.")
         for release in releases:
             given = release.model_dump(exclude_defaults=True).keys() | {"kind"}
             settings = {key: value for key, value in release.settings().items() if key in given}

@@ -68,6 +68,8 @@ def find_layout(block: Block, vocabulary: Vocabulary, label_columns: int | None 
     if len(rows) < 2:
         raise LeakgaugeError("a table needs a header, and rows of numbers under it.")
     start = next((k for k in range(width) if any(row[k] for row in rows)), 0)
+    if label_columns and start + label_columns > width:
+        raise LeakgaugeError("it has fewer columns than `label_columns`. Correct that.")
     stubs = list(range(start, start + label_columns)) if label_columns is not None else None
     stubs = _stubs(rows, start, vocabulary) if stubs is None else stubs
     body = [k for k in range(width) if k not in stubs and any(row[k] for row in rows)]

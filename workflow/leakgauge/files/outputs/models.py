@@ -33,6 +33,7 @@ Facts = tuple[tuple[str, Cell], ...]
 MOST_TERMS = 500
 # So many rows without a number are a list, and no titles or notes.
 MOST_WORDY_ROWS = 15
+MOST_ROWS_UNDER = 4
 # A longer sheet with none of these words is no model, and is not scanned.
 _SIGNS = re.compile(r"intercept|const|_cons", re.IGNORECASE)
 _TERM_HEADS = ("term", "variable", "parameter", "predictor", "feature")
@@ -206,7 +207,7 @@ class _Scanner:
         elif label and numbers and self._is_statistic(label, numbers):
             self._close()
             self._under(label, numbers)
-        elif numbers and (label or self._block):
+        elif numbers and (label or self._continues(numbers)):
             self._extend(row, label, numbers)
         elif numbers and not self._numbers_models(numbers):
             if re.search(r"residuals: min 1q median 3q max $", canonical(self._words) + " "):
@@ -220,6 +221,11 @@ class _Scanner:
             self._words += "" if self._block else f" {self._heading}"
         elif words:
             self._head(row)
+
+    def _continues(self, numbers: list[Cell]) -> bool:
+        """Whether a row without a term holds more on the term above, such as its standard error."""
+        terms = [label for label, *_ in self._block[-MOST_ROWS_UNDER:] if label]
+        return bool(terms) and all(cell.column != terms[-1].column for cell in numbers)
 
     def _numbers_models(self, numbers: list[Cell]) -> bool:
         """Whether a row is a heading such as (1), (2). It is a stray if no model follows."""

@@ -16,6 +16,7 @@ from leakgauge.files.tables import (
     is_number,
     parse_numbers,
     read_cells,
+    read_grids,
 )
 
 ESTIMATE_NAMES = ("estimate", "coef", "coef.", "coefficient", "coefficients", "dual_coef_", "value")
@@ -64,6 +65,20 @@ def read_vector(path: Path, length: int) -> tuple[Numbers, Array]:
             row = column.rows[np.isnan(numbers.values)][0]
             raise LeakgaugeError(f"row {row} has no coefficient. Fill it in.")
     return numbers, column.rows
+
+
+def beside_vector(path: Path) -> list[str]:
+    """What else a list of numbers comes with, apart from the numbers or the names of its rows."""
+    table, grids = _read(path), [grid for grid in read_grids(path) if grid.cells]
+    own = named(table, ESTIMATE_NAMES) or table.columns[-1]
+    others = [c for c in table.columns if c is not own and len(table.rows) > 1]
+    found = [f"the column {column.name!r}" for column in others if not _is_index(column)]
+    return found + ["its other sheets"] * (len(grids) > 1)
+
+
+def _is_index(column: TextColumn) -> bool:
+    distinct = len(set(column.cells)) == len(column.cells)
+    return distinct and (all(map(str.isdecimal, column.cells)) or not _is_numeric(column))
 
 
 def _read(path: Path) -> Cells:

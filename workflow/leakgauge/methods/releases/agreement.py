@@ -16,6 +16,10 @@ ALARM = 1e-6
 TOO_MUCH = "its errors are too large for the declared noise"
 TOO_LITTLE = "its numbers are closer to the exact ones than the declared noise would leave them"
 NO_NOISE = f"{TOO_LITTLE}: they show no noise at all"
+SHARED = "its numbers share their noise, which must be drawn afresh for each"
+# A small table to which one draw was added throughout cannot show it more clearly than this.
+ALL_SHARED_ALARM = 1e-3
+MOST_LAG = 6
 
 
 def check_errors(
@@ -51,7 +55,14 @@ def check_errors(
     if noise.random and not least.any():
         return NO_NOISE
     # A published zero may be a negative count that was raised, which leaves no error.
-    return _check_noise_sizes(least, most[values != 0], noise, scale)
+    own = values != 0
+    if problem := _check_noise_sizes(least, most[own], noise, scale):
+        return problem
+    if noise.unit_bound is None and _shared(
+        values[own], errors[places][own], slack[own], noise.sd(scale)
+    ):
+        return SHARED
+    return None
 
 
 def misfits(errors: Array, slack: Array, noise: Noise, scale: float) -> Array:
@@ -85,6 +96,21 @@ def check_secret_noise(
         weight = 1 / max(1, 1 / sd**2 - 4)
     errors = np.abs(values - basis.apply(mean))[:, 0] / sd
     return _check_sizes(errors, errors, 2, weight)
+
+
+def _shared(values: Array, errors: Array, slack: Array, sd: float) -> bool:
+    """Whether errors repeat along the rows or down the columns, as when one draw is broadcast."""
+    from scipy.special import bdtrc
+
+    for lag in range(1, min(MOST_LAG + 1, len(errors))):
+        # The same number may well be printed twice.
+        pairs = values[lag:] != values[:-lag]
+        gaps, room = np.abs(errors[lag:] - errors[:-lag])[pairs], slack[lag:][pairs] + 1e-9 * sd
+        if ties := int((gaps <= room).sum()):
+            chance = bdtrc(ties - 1, len(gaps), chance_unchanged(2 * room, sd).max())
+            if chance < (ALL_SHARED_ALARM if ties == len(gaps) and lag == 1 else ALARM / MOST_LAG):
+                return True
+    return False
 
 
 def _largest_error(noise: Noise, scale: float, count: int) -> float:

@@ -22,6 +22,7 @@ from leakgauge.methods.releases.query import Query
 from leakgauge.methods.releases.released import understand
 from leakgauge.methods.releases.released.base import Case, NotUnderstood, Released
 from leakgauge.methods.releases.released.counts import ReleasedCounts
+from leakgauge.methods.releases.released.files import uncovered
 from leakgauge.pipeline.protecting.folder import confirm
 from leakgauge.pipeline.protecting.record import RECORD
 from leakgauge.pipeline.study.fields import validated
@@ -289,4 +290,7 @@ def _entry(file: Listed, case: Case) -> Entry:
                 return Entry(file, "not_understood", "rounding error hides what its numbers mean")
             statements.append(Statement(release, channel, output, channel.read(output, 1.0)))
     state: State = "read" if releases else "unrelated"
-    return Entry(file, state, releases=tuple(releases), statements=tuple(statements), case=case)
+    entry = Entry(file, state, releases=tuple(releases), statements=tuple(statements), case=case)
+    # It is still attacked, since it may be broken even so.
+    doubt = uncovered(releases, case)
+    return replace(entry, state="not_understood", note=doubt) if doubt else entry

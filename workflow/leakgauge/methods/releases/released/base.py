@@ -19,6 +19,7 @@ from leakgauge.core import (
     Secret,
     Shape,
     Stream,
+    listed,
 )
 from leakgauge.files.tables import Grid, Numbers, Reading, read_grids
 from leakgauge.methods.noise import Noise
@@ -102,6 +103,12 @@ class Released(Release):
     def unused(self) -> list[str]:
         """The file's numbers that depend on the secret and are left out of the evidence."""
         return []
+
+    def assumptions(self, shape: Shape) -> list[str]:
+        if not (unused := self.unused()):
+            return []
+        words = "these may depend on the secret, and were not attacked"
+        return [f"{self.path.name}: {words}: {listed(unused)}."]
 
     @abstractmethod
     def load(self, public: PublicColumns, secret_type: Secret) -> tuple[Query, Output]:

@@ -19,8 +19,9 @@ from leakgauge.core import (
     Shape,
     Size,
     Stream,
+    listed,
 )
-from leakgauge.files.outputs.numbers import is_vector, read_vector
+from leakgauge.files.outputs.numbers import beside_vector, is_vector, read_vector
 from leakgauge.files.tables import Numbers
 from leakgauge.methods.datasets.encoding import encode
 from leakgauge.methods.kernels import Kernel
@@ -152,8 +153,12 @@ class ReleasedKernelRidge(Released):
         kernel = ", ".join(f"{key} = {value}" for key, value in self.kernel.settings().items())
         return [
             f"{self.path.name} is read as kernel ridge coefficients with ridge {self.ridge:g},"
-            f" scaling `{self.scaling}` and the kernel ({kernel})."
+            f" scaling `{self.scaling}` and the kernel ({kernel}).",
+            *super().assumptions(shape),
         ]
+
+    def unused(self) -> list[str]:
+        return beside_vector(self.path)
 
     def units(self, shape: Shape) -> str:
         return "dual coefficients in the file's own units"
@@ -170,7 +175,10 @@ class ReleasedKernelRidge(Released):
         self, public: PublicColumns, secret_type: Secret
     ) -> tuple["_ScaledCoefficients", Output]:
         file = printed(self.path, *read_vector(self.path, len(public)))
-        return _ScaledCoefficients(self, public), self._digits(file)
+        query = _ScaledCoefficients(self, public)
+        if unused := self.unused():
+            query.caveat = f"noise on the coefficients does not cover {listed(unused)}"
+        return query, self._digits(file)
 
     @classmethod
     def forms(

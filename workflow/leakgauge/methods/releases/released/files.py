@@ -53,6 +53,17 @@ def understand(path: Path, case: Case) -> Sequence[Released]:
     )
 
 
+def uncovered(releases: Sequence[Released], case: Case) -> str | None:
+    """Why a noisy file cannot pass: a t statistic, say, gives the exact estimate back."""
+    unused = list(dict.fromkeys(name for release in releases for name in release.unused()))
+    if not unused or case.scale == 0 or case.noise.on_secret:
+        return None
+    return (
+        "what stands beside its noisy numbers cannot be attacked, and may undo the noise:"
+        f" {listed(unused, 4)}. Take that out"
+    )
+
+
 class ReleasedFiles(Stacked):
     """Several files, attacked together. The experiment's noise is on each, and its ε is for all."""
 

@@ -43,7 +43,9 @@ def find_models(path: Path, case: Case) -> list[ReleasedRegression] | None:
         return None if file.strays else _statistics(path, case, companions)
     sure = any(table.sure for table in file.tables) or "loss" in case.stated
     columns, terms = case.data.public.columns or (), (t for one in file.tables for t in one.terms)
-    if not sure and any(term_values(t.name, columns, t.heading) is None for t in terms):
+    if not sure and (
+        file.strays or any(term_values(t.name, columns, t.heading) is None for t in terms)
+    ):
         return None
     facts = tuple(f for p in companions if not model_file(p).tables for f in model_file(p).facts)
     chosen, found = case.stated.get("part"), []

@@ -133,7 +133,7 @@ class ReleasedRegression(Released):
         return "coefficients in the file's own units"
 
     def assumptions(self, shape: Shape) -> list[str]:
-        return [f"{self.path.name} is read as {self.describe()}."]
+        return [f"{self.path.name} is read as {self.describe()}.", *super().assumptions(shape)]
 
     def describe(self) -> str:
         if self.part == STATISTICS:

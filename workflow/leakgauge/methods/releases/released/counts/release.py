@@ -95,7 +95,7 @@ class ReleasedCounts(TableSettings):
             _TOTALS: self.totals == "exact",
         }
         holding = "; ".join(rule for rule, holds in rules.items() if holds)
-        return [f"{self.path.name}: {holding}."] if holding else []
+        return [f"{self.path.name}: {holding}."] * bool(holding) + super().assumptions(shape)
 
     def size(self, shape: Shape) -> Size:
         if shape.columns is None:

@@ -63,7 +63,8 @@ def find_rules(table: Table, case: Case, y: Array, scale: float) -> Choice:
     if listing.absent.any():
         small: list[Choice] = [{}] if rules or table.settings.threshold else []
         if not (small or marked.any()):
-            small = [*({"threshold": own} for own in thresholds), *both]
+            # A wide table drops a row that is empty throughout, and keeps its other zeros.
+            small = [*({"threshold": own} for own in thresholds), *both, {"threshold": 1}]
         adopt({"absent": "zero"}, *({"absent": "small"} | own for own in small), among=plain)
     if listing.withheld.any():
         adopt({"threshold_on": "exact"}, among=plain | listing.withheld)
