@@ -128,3 +128,12 @@ def test_what_may_undo_the_noise_does_not_pass(check):
 
 def test_more_label_columns_than_there_are(check):
     assert "label_columns" in check(BY_SEX, manifest="0.csv: {label_columns: 9}").outputs[0].note
+
+
+@pytest.mark.parametrize("extra", [PEOPLE["age"] % 3, PEOPLE["weight"]], ids=["codes", "a score"])
+def test_a_table_of_a_column_that_fixes_the_secret_is_not_unrelated(check, extra):
+    frame = PEOPLE.assign(grade=PEOPLE["ill"] * 10 + extra)
+    table = frame.groupby("age")["grade"].max()
+    assert "'grade' fixes the secret" in check(table, frame=frame).outputs[0].note
+    assert check(table, frame=frame, public=["age", "grade"]).outputs[0].status == "unrelated"
+    assert check(BY_SEX, frame=frame).status == "not_shown_broken"

@@ -1,7 +1,8 @@
 """A table and the files that are to be released from it, each understood or accounted for."""
 
 import math
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
@@ -13,7 +14,7 @@ import yaml
 
 from leakgauge.core import Array, Data, Evidence, Label, LeakgaugeError, Output, Stream, suggest
 from leakgauge.files.outputs.folders import Listed, list_outputs
-from leakgauge.files.tables import Cells, Reading, about, canonical, read_cells
+from leakgauge.files.tables import Cells, Reading, about, canonical, read_cells, read_grids
 from leakgauge.methods.datasets.real import Table
 from leakgauge.methods.datasets.records import build
 from leakgauge.methods.noise import DEFAULT_DELTA, GaussianNoise, Noise, NoNoise, Rounding
@@ -31,6 +32,12 @@ from leakgauge.pipeline.study.study_file import load_yaml
 State = Literal["read", "unrelated", "not_understood", "skipped", "record", "protected"]
 # A manifest's words for the settings of a released file.
 MANIFEST_KEYS = {"filter": "where", "model": "loss"}
+# Changes of the secret that chance would have brought, before their absence means anything.
+CONVINCING_CHANGES = 10
+_COPY = (
+    "the column {!r} fixes the secret, so its numbers are not harmless. Leave it out with --ignore,"
+    " or name it in --public if everybody knows it"
+)
 
 
 @dataclass(frozen=True)
@@ -137,6 +144,7 @@ def read_submission(
 
     submission = _read_table(table)
     filters: list[str] = []
+    copy = next((name for name in _copies(submission.data) if name not in table.public), None)
     kept = [file for file in files if not any(_matches(pattern, file) for pattern in skip)]
     protected, doubts = _protected(kept, submission)
     for file in files:
@@ -158,6 +166,8 @@ def read_submission(
                 if file.path in doubts
                 else _entry(file, case)
             )
+            if copy and entry.state != "not_understood" and _of_public(entry, copy):
+                entry = replace(entry, state="not_understood", note=_COPY.format(copy))
             filters += [release.where for release in entry.releases if release.where]
         submission.entries.append(entry)
     return submission
@@ -174,6 +184,29 @@ def _read_table(table: Table) -> Submission:
     written = dict(zip(cells.rows.tolist(), cells.column(table.secret).cells, strict=True))
     assert data.rows is not None
     return Submission(data, reading, [written[row] for row in data.rows.tolist()], cells)
+
+
+def _copies(data: Data) -> Iterator[str]:
+    """The public columns from which the secret follows, as a diagnosis does from its code.
+
+    In the order of such a column, the secret changes only where the column does, and does so far
+    more rarely than by chance.
+    """
+    n, chance = len(data.secret), 1 - data.secret_type.majority
+    for column in data.public.columns or ():
+        order = np.argsort(values := np.nan_to_num(column.values, nan=np.inf), kind="stable")
+        secret, values = data.secret[order], values[order]
+        changes, tied = secret[1:] != secret[:-1], values[1:] == values[:-1]
+        steady = n - 1 if changes.sum() == 1 else tied.sum()
+        if steady * chance > CONVINCING_CHANGES and not (changes & tied).any():
+            yield column.name
+
+
+def _of_public(entry: Entry, name: str) -> bool:
+    """Whether a file may hold numbers of this column, which no attack would look at."""
+    cells = (cell for grid in read_grids(entry.file.path) for row in grid.cells for cell in row)
+    named = re.compile(rf"(?<![^\W_]){re.escape(canonical(name))}(?![^\W_])")
+    return entry.state == "unrelated" or any(named.search(canonical(cell)) for cell in cells)
 
 
 def _protected(

@@ -20,6 +20,7 @@ TARGET = 0.95
 ASSUMPTIONS = (
     "The attacker is taken to know every record's other columns, and to have only these outputs:"
     " check them together with all that was released before.",
+    "Titles, notes and file names are not read for what they disclose: read them yourself.",
     "An attack that fails proves nothing: a stronger one may succeed. Only a guarantee binds all.",
 )
 NOTES = {
