@@ -12,6 +12,7 @@ from examples import knowing
 from leakgauge.core import Evidence, ExplicitMatrix, InverseMatrix, Knowledge, Status
 from leakgauge.methods.attacks.least_squares import LeastSquares
 from leakgauge.methods.attacks.posterior import Posterior
+from leakgauge.methods.datasets import Dataset
 from leakgauge.methods.datasets.real import BreastCancer, Table
 from leakgauge.methods.kernels import Gaussian, Polynomial
 from shared_data import shared_table
@@ -205,3 +206,12 @@ def test_survives_noise_near_the_ceiling(table, kernel, penalty, sd, shuffle, ra
     )
     assert accuracy(scores, secrets) >= 0.95
     assert sure_and_wrong(scores, secrets) < 0.01
+
+
+@pytest.mark.parametrize("sd", [2, 3])
+def test_a_smooth_secret_under_heavy_noise_is_guessed_no_worse_than_the_majority(sd):
+    data = Dataset.model_validate({"kind": "breast_cancer"}).load()
+    secrets = np.tile(data.secret[:, None], 30)
+    matrix = ridge(data.public.matrix, Gaussian(a=1 / 30))
+    scores = beliefs(release(matrix, secrets, sd, np.random.default_rng(0)), Knowledge.of(data))
+    assert accuracy(scores, secrets) > data.secret_type.majority - 0.005

@@ -23,7 +23,8 @@ AGREEMENT = 0.02
 # Free energies are rough, so a rival answer is dropped only when it is far worse.
 TEMPERATURE = 5.0
 # Shares of the secret's variance.
-WEAK_TREND, FAINT_TREND = 0.4, 0.2
+WEAK_TREND, FAINT_TREND, UNSEEN_SHARE = 0.4, 0.2, 0.1
+WEAK_GUESS = 0.9
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,8 @@ def pass_bits(system: GaussianSystem, knowledge: Knowledge) -> tuple[Array, Arra
         even = np.full((len(belief), flat.sum()), logit(np.array(prevalence)), spectrum.dtype)
         found = answer(reading.take(flat), Prior(even, system.flip))
         belief[:, flat], odds[:, flat] = found.belief, found.odds
+        if knowledge.public.columns and knowledge.planted is None and system.sd and not system.flip:
+            belief[:, flat] = _hedged(found.belief, reading.take(flat), prevalence)
     if smooth.any():
         features = replace(features, matrix=features.matrix.astype(spectrum.dtype))
         found = search(reading.take(smooth), trend.take(smooth), features, prevalence)
@@ -65,6 +68,25 @@ def pass_bits(system: GaussianSystem, knowledge: Knowledge) -> tuple[Array, Arra
         found.belief[:, faint] = no_surer(found.belief[:, faint], belief[:, doubtful & smooth])
         belief[:, smooth], odds[:, smooth] = found.belief, found.odds
     return belief, sigmoid(odds)
+
+
+def _hedged(belief: Array, reading: Reading, prevalence: float) -> Array:
+    """Shrink weak guesses of the rarer value, by the chance that they rest on noise alone.
+
+    A real secret may be so smooth that a release hardly sees it. Where noise hides which is the
+    case, taking its bits to be independent would score below the majority guess.
+    """
+    spectrum, signal = reading.spectrum, prevalence * (1 - prevalence)
+    squares = (reading.target - spectrum.from_records(spectrum.scales * prevalence)) ** 2
+
+    def deviance(share: float) -> Array:
+        variance = share * signal * np.mean(spectrum.scales**2) + spectrum.noise(reading.sd)
+        return (squares / variance + np.log(variance)).sum(axis=0)
+
+    seen = sigmoid((deviance(UNSEEN_SHARE) - deviance(1.0)) / 2)
+    rarer = belief if prevalence < 0.5 else 1 - belief
+    weak = (rarer > min(prevalence, 1 - prevalence)) & (rarer < WEAK_GUESS)
+    return np.where(weak, prevalence + seen * (belief - prevalence), belief)
 
 
 def answer(reading: Reading, prior: Prior) -> Answer:
