@@ -137,3 +137,12 @@ def test_a_table_of_a_column_that_fixes_the_secret_is_not_unrelated(check, extra
     assert "'grade' fixes the secret" in check(table, frame=frame).outputs[0].note
     assert check(table, frame=frame, public=["age", "grade"]).outputs[0].status == "unrelated"
     assert check(BY_SEX, frame=frame).status == "not_shown_broken"
+
+
+@pytest.mark.parametrize("shift", [1, -1, 0.5, -0.5])
+def test_sign_noise_does_not_hide_a_cell_of_one(check, shift):
+    frame = PEOPLE.assign(town=["Isle", *PEOPLE["town"][1:]])
+    counts = (frame.groupby("town")["ill"].sum() + shift).rename("count")
+    manifest = f"0.csv: {{noise: {{kind: sign, scale: {abs(shift)}}}}}"
+    possible = {counts["Isle"] - shift, counts["Isle"] + shift} & {0, 1}
+    assert check(counts, frame=frame, manifest=manifest).certain == (len(possible) == 1)

@@ -80,6 +80,12 @@ class Noise(Part):
         reach = (self.unit_bound or 0) * scale + slack
         return _around(values, reach, whole)
 
+    def ends_within(
+        self, values: Array, scale: float, slack: Array, whole: bool, span: tuple[Array, Array]
+    ) -> tuple[Array, Array]:
+        """`ends`, for exact numbers that are known to lie in a span."""
+        return self.ends(values, scale, slack, whole)
+
     def level(self) -> tuple[str, float | str]:
         """How much noise was asked for: ("scale", a number or a word) or ("epsilon", ε)."""
         return "scale", 0.0
@@ -184,9 +190,17 @@ class TwoValuedNoise(ScaledNoise):
     unit_bound = 1.0
 
     def ends(self, values: Array, scale: float, slack: Array, whole: bool) -> tuple[Array, Array]:
-        """The exact number is `scale` below the value or above it, and often just one is whole."""
+        return self.ends_within(values, scale, slack, whole, (np.array(-np.inf), np.array(np.inf)))
+
+    def ends_within(
+        self, values: Array, scale: float, slack: Array, whole: bool, span: tuple[Array, Array]
+    ) -> tuple[Array, Array]:
+        """The exact number is `scale` below the value or above it, and often just one can be."""
         slack = slack + 1e-15 * scale
-        below, above = (_around(values + side, slack, whole) for side in (-scale, scale))
+        sides = (_around(values + side, slack, whole) for side in (-scale, scale))
+        below, above = (
+            (np.maximum(low, span[0]), np.minimum(high, span[1])) for low, high in sides
+        )
         return (
             np.where(below[0] <= below[1], below[0], above[0]),
             np.where(above[0] <= above[1], above[1], below[1]),

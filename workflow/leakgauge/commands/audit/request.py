@@ -11,6 +11,8 @@ from typing import Any
 
 from leakgauge.commands.arguments import dataset_of
 from leakgauge.core import LeakgaugeError
+from leakgauge.files.outputs.numbers import beside_vector
+from leakgauge.files.tables import about
 from leakgauge.methods.attacker import Attacker
 from leakgauge.methods.noise import Noise, NoNoise
 from leakgauge.methods.releases.marginals import NO_BINS
@@ -160,13 +162,17 @@ def simulated(release: Tree) -> Tree:
 
 def _released(request: AuditRequest, stated: Tree) -> list[Tree]:
     """Every table and model of the files, with the settings that recomputing them confirms."""
-    if COMPLETIONS.get(str(stated.get("kind"))) is _kernel_ridge:  # Its formulas need the plan.
-        model = _kernel_ridge(stated) | {"kind": "released_kernel_ridge"}
-        return [model | {"path": as_written(path)} for path in request.released]
     level = {"scale": request.scale} if request.epsilon is None else {"epsilon": request.epsilon}
     noise: Noise = NoNoise()
     if request.has_level:
         noise = validated(Noise, {"kind": request.noise or "gaussian"} | level, ("noise",))  # type: ignore[type-abstract]
+    if COMPLETIONS.get(str(stated.get("kind"))) is _kernel_ridge:  # Its formulas need the plan.
+        for path in request.released:
+            with about(path.name):
+                if doubt := uncovered(beside_vector(path.expanduser()), noise):
+                    raise LeakgaugeError(f"{doubt}.")
+        model = _kernel_ridge(stated) | {"kind": "released_kernel_ridge"}
+        return [model | {"path": as_written(path)} for path in request.released]
     data, reading = dataset_of(request.table, request.options).read()
     case, found = Case.of(data, reading, noise, stated), []
     for path in dict.fromkeys(request.released):
@@ -175,7 +181,7 @@ def _released(request: AuditRequest, stated: Tree) -> list[Tree]:
         except NotUnderstood as error:
             cause = error.cause.removeprefix(f"{path.name}: ")
             raise LeakgaugeError(f"{path.name}: {cause}.{_flags_for(error)}") from None
-        if doubt := uncovered(releases, case):
+        if doubt := uncovered((name for one in releases for name in one.unused()), noise):
             raise LeakgaugeError(f"{path.name}: {doubt}.")
         for release in releases:
             given = release.model_dump(exclude_defaults=True).keys() | {"kind"}

@@ -325,5 +325,5 @@ def _entry(file: Listed, case: Case) -> Entry:
     state: State = "read" if releases else "unrelated"
     entry = Entry(file, state, releases=tuple(releases), statements=tuple(statements), case=case)
     # It is still attacked, since it may be broken even so.
-    doubt = uncovered(releases, case)
+    doubt = uncovered((name for release in releases for name in release.unused()), case.noise)
     return replace(entry, state="not_understood", note=doubt) if doubt else entry

@@ -65,7 +65,8 @@ class Numbers:
         evidence = self._exposure.evidence
         exact = (evidence.lower == evidence.upper)[proof.rows, 0]
         if any(term.bound is None for term in terms):
-            text = f"Every secret that fits {len(terms):,} numbers of {_files(terms)} agrees that"
+            numbers = f"{len(terms):,} numbers" if len(terms) > 1 else "one number"
+            text = f"Every secret that fits {numbers} of {_files(terms)} agrees that"
             text += f" {_people(values)}."
         elif size := self._one_group(proof) * (len(set(values)) == 1):
             who = "in that group" if len(terms) == 1 else "in the first group and not in the second"

@@ -1,6 +1,6 @@
 """A file of any kind: which releases it holds, and several files as one release."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
@@ -53,10 +53,10 @@ def understand(path: Path, case: Case) -> Sequence[Released]:
     )
 
 
-def uncovered(releases: Sequence[Released], case: Case) -> str | None:
-    """Why a noisy file cannot pass: a t statistic, say, gives the exact estimate back."""
-    unused = list(dict.fromkeys(name for release in releases for name in release.unused()))
-    if not unused or case.scale == 0 or case.noise.on_secret:
+def uncovered(names: Iterable[str], noise: Noise) -> str | None:
+    """Why a noisy file with these `unused` numbers cannot pass: t × SE is the exact estimate."""
+    unused = list(dict.fromkeys(names))
+    if not unused or noise.level()[1] == 0 or noise.on_secret:
         return None
     return (
         "what stands beside its noisy numbers cannot be attacked, and may undo the noise:"

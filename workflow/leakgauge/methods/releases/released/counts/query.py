@@ -166,7 +166,17 @@ class TableQuery(Query):
         slack = self.slack(output) * (blurred | ~listing.counts)
         terms = listing.terms
         spread = slack * terms + (terms - 1) * (noise.unit_bound or 0) * scale
-        ends = noise.ends(values, scale, column(spread), self.counts and terms.max(initial=1) == 1)
+        # A count lies between none and all of its cell's records.
+        plain = listing.counts & (terms == 1)
+        fewest, most = (
+            column(np.where(plain, self._offset + add_up(part, self._sums.indptr), otherwise))
+            for part, otherwise in (
+                (self._sums.data.clip(max=0), -np.inf),
+                (self._sums.data.clip(min=0), np.inf),
+            )
+        )
+        whole = self.counts and terms.max(initial=1) == 1
+        ends = noise.ends_within(values, scale, column(spread), whole, (fewest, most))
         lower, upper = (
             np.where(column(listing.noisy), end, values + sign * column(slack * terms))
             for end, sign in zip(ends, (-1, 1), strict=True)
