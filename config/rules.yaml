@@ -5,8 +5,8 @@ seed: 0
 
 trials:
   # Each table counts both values of the secret by k columns, cut into quartiles. Each rule acts
-  # alone. The last two are for comparison: they have a guarantee.
-  rules:
+  # alone. Laplace noise is there for comparison, since it has a guarantee.
+  exposed: &rules
     dataset: {kind: breast_cancer, shuffle: true}
     release:
       kind: marginals
@@ -19,9 +19,16 @@ trials:
       - none
       - {kind: rounding, scale: [5, 10]}
       - {kind: cell_key, scale: [1, 2]}
-      - {kind: [laplace, optimal_gaussian], epsilon: 1}
+      - {kind: laplace, epsilon: 1}
     exclude:
-      - {suppress_below: [5, 10], noise: [rounding, cell_key, laplace, optimal_gaussian]}
-    attack: [{kind: exact, budget: 0}, posterior]
-    replicates: 1
+      - {suppress_below: [5, 10], noise: [rounding, cell_key, laplace]}
+    attack: posterior
+    replicates: 5
     draws: 1
+    plots:
+      - &figure {x: release_tables, y: exposed, col: release_k, xlabel: tables, xscale: log, width: 7}
+
+  certain:
+    <<: *rules
+    attack: {kind: exact, budget: 0}
+    plots: [{<<: *figure, y: certain}]
