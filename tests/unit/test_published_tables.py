@@ -196,7 +196,7 @@ def test_missing_values_in_the_secret_and_in_a_label(tmp_path, people):
     counts = people.groupby(["town", "ill"], dropna=False).size().rename("n")
     for mark in ("", "NA"):
         assert len(checker.save(counts, na_rep=mark).evidence().values) == 8
-    wide = pd.crosstab(people["sex"], people["ill"].fillna("Missing"), margins=True)
+    wide = pd.crosstab(people["sex"], people["ill"].astype(object).fillna("Missing"), margins=True)
     assert checker.save(wide).infer()[0].unused()
 
 
