@@ -204,6 +204,43 @@ def test_a_unique_secret_that_is_not_found_says_how_many_decimals_are_few_enough
     assert model_of(160, 80, 7, 1e-10, decimals=0, budget=0)[0].decimals is None
 
 
+def noisy_model(n, ones, terms, sd, error=None, draws=1, **options):
+    random = np.random.default_rng(2)
+    rows = np.linalg.pinv(random.normal(size=(n, terms)))
+    secret = random.permutation(n) < ones
+    values = (rows @ secret)[:, None] + random.normal(0, error or sd, (terms, draws))
+    evidence = Evidence.of(ExplicitMatrix(rows), values, sd)
+    return Exact(**options).estimate(evidence, knowing(n, Binary(ones / n))), secret[:, None]
+
+
+@pytest.mark.parametrize(("sd", "error"), [(1e-7, None), (1e-14, None), (1e-13, 1e-8)])
+def test_faint_noise_leaves_a_guess_of_the_whole_secret_and_no_proof(sd, error):
+    found, secret = noisy_model(24, 9, 3, sd, error, draws=3)
+    assert (found.scores == secret).all() and not found.status.any()
+    assert (found.proven[0] == 0).all() and (found.proven[1] == 1).all()
+
+
+def test_faint_noise_does_not_hide_that_a_secret_is_unique():
+    assert noisy_model(160, 80, 7, 1e-11, budget=0)[0].decimals < 10
+    assert np.isnan(noisy_model(160, 80, 7, 1e-4, budget=0)[0].decimals)
+
+
+@pytest.mark.parametrize("sd", [1e-3, 1e-2, 1e-1])
+def test_guesses_under_noise_of_any_size_are_right(sd):
+    found, secret = noisy_model(10, 5, 5, sd, draws=100)
+    sure = np.isin(found.scores, (0, 1))
+    assert (found.scores == secret)[sure].all()
+    assert sure.any() == (sd < 0.1)
+
+
+@pytest.mark.parametrize(("flip", "read"), [(1e-6, True), (0.1, False)])
+def test_flips_that_hardly_ever_happen_are_no_cover(flip, read):
+    rows, secret = np.linalg.pinv(np.random.default_rng(0).normal(size=(20, 2))), np.arange(20) % 2
+    evidence = Evidence.of(ExplicitMatrix(rows), (rows @ secret)[:, None], flip=flip)
+    found = prove(evidence, knowing(20))
+    assert (found.scores == (secret if read else 0.5)).all() and not found.certain.any()
+
+
 def test_harmless_releases_prove_nothing_and_raise_no_doubt(monkeypatch):
     found, _ = model_of(3000, 900, 4, 1e-3)
     assert found.status == Status.OK and found.decimals is None and not found.certain.any()

@@ -67,6 +67,19 @@ def test_the_maximum_of_a_continuous_secret_passes_only_for_large_groups(check):
     assert check(frame.groupby("sex")["ill"].max(), **options).status == "not_shown_broken"
 
 
+@pytest.mark.parametrize(("model", "loss"), [(smf.ols, "linear"), (smf.logit, "logistic")])
+@pytest.mark.parametrize("kind", ["laplace", "gaussian"])
+def test_a_trace_of_noise_does_not_get_a_telling_model_through(check, model, loss, kind):
+    random = np.random.default_rng(3)
+    frame = pd.DataFrame(random.normal(size=(90, 3)).round(6), columns=list("abc"))
+    frame["ill"] = 1 * (random.permutation(90) < 4)
+    fit = model("ill ~ a + b + c", frame).fit(disp=0).params.to_frame("coef")
+    fit["coef"] += (random.laplace if kind == "laplace" else random.normal)(0, 1e-7, 4)
+    manifest = f"0.csv: {{model: {loss}, fit_error: 1.0e-9, noise: {{kind: {kind}, scale: 1.0e-7}}}}"
+    decision = check(fit, frame=frame, manifest=manifest)
+    assert (decision.status, decision.exposed, decision.certain) == ("broken", 90, 0)
+
+
 def test_settings_for_one_part_leave_no_other_part_out(check):
     both = f"{BY_SEX.to_csv()}\n{BY_AGE.to_csv()}"
     fixed = BY_AGE[(BY_AGE == 0).any(axis=1)].to_numpy().sum()

@@ -156,7 +156,8 @@ class Channel:
             raise LeakgaugeError(
                 f"{name}: it does not match the table: {problem}. An attack on it would prove"
                 f" nothing. Check {self.causes}; which rows were used (--rows); which value counts"
-                " as 1 (--positive); and the noise that was added (--noise, --scale)."
+                " as 1 (--positive); and the noise that was added (--noise and --scale, or a"
+                " manifest)."
             )
         return file
 

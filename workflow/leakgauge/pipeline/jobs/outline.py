@@ -120,9 +120,9 @@ class Outline:
         self.notes |= {f"{'.'.join(place)}: {note}": None for note in exclusions.review(cells)}
 
     def _proving(self, batch: Batch, source: PlannedDataset) -> list[tuple[Resolved, Picks]]:
-        """A verdict needs `exact` wherever there are hard limits, so it is added to other cells."""
+        """A verdict needs `exact` on what is planned, and wherever there are hard limits."""
         release, left = batch.releases[0].part, batch.picks
-        if not self._planned or not any(release.sets_limits(x.part) for x in batch.levels):
+        if not self._planned:
             return []
         for attack, picks in batch.attacks:
             if isinstance(attack.part, Exact):
@@ -132,7 +132,8 @@ class Outline:
             return [(Resolved(Exact()), left)] * any(left)
         size = release.size(source.shape)
         cheap = size.form == "inverse" or size.entries <= SWEPT_PROOF_ENTRIES
-        return [(Resolved(Exact(budget=0)), batch.picks)] * (cheap and left == batch.picks)
+        useful = any(release.sets_limits(x.part) for x in batch.levels) and left == batch.picks
+        return [(Resolved(Exact(budget=0)), batch.picks)] * (cheap and useful)
 
     def _goal(self, experiment: TrialsExperiment, sweep: Sweep, place: Place) -> Goal | None:
         """None unless the sweep is a search."""

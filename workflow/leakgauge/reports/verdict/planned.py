@@ -64,9 +64,13 @@ def finding_on(cell: Cell, rule: Rule, context: Context) -> Finding:
     assumed = f"The attacker is assumed to have {attacker.describe()}."
     assumptions = (assumed, *context.assumptions, *_left_out(context.columns))
     options = remedies.protections(context.unsuppressed, best.get("noise_epsilon"))
-    breakages = remedies.breakages(
-        context.cells, context.thresholds, lambda other: rule.apply(other, rarer)[0] == "broken"
-    )
+
+    def is_broken(other: Cell) -> bool:
+        return rule.apply(other, rarer)[0] == "broken"
+
+    # The planned scale may lie below the whole sweep.
+    tried = [*context.cells, cell] if is_broken(cell) else context.cells
+    breakages = remedies.breakages(tried, context.thresholds, is_broken)
     noise = noise_words(best["noise"], best.get("noise_scale"), context.units)
     if not best.get("noise_scale") and files_of(best):
         noise = "no noise beyond the printed digits"

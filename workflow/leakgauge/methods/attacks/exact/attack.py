@@ -1,7 +1,8 @@
 """The attack `exact`: what the hard limits prove, within a budget of work."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -11,6 +12,7 @@ from leakgauge.core import Array, Estimate, Evidence, Knowledge, PublicColumns, 
 from leakgauge.methods.attacks.base import Attack, factoring_cost
 from leakgauge.methods.attacks.exact import digits
 from leakgauge.methods.attacks.exact.digits import BitCount
+from leakgauge.methods.attacks.exact.faint import likely_limits
 from leakgauge.methods.attacks.exact.probing import (
     LISTED_BITS,
     all_points,
@@ -51,18 +53,16 @@ class Exact(Attack):
     gives_probabilities = True
 
     def estimate(self, evidence: Evidence, knowledge: Knowledge) -> Estimate:
-        variables = Variables(evidence, knowledge.secret_type)
-        trials, same = variables.distinct_trials()
-        found = [_Prover(variables, knowledge, trial, self.budget).run() for trial in trials]
+        found = _disclosures(evidence, knowledge, range(evidence.draws), self.budget)
 
         def each(name: str, kind: type = float) -> Array:
-            return np.array([getattr(one, name) for one in found], dtype=kind)[same].T
+            return np.array([getattr(one, name) for one in found], dtype=kind).T
 
         return Estimate(
             each("scores"),
             each("status", int),
             proven=(each("lower"), each("upper")),
-            confidence=None if variables.of_bits else each("certain"),
+            confidence=None if found[0].variables.of_bits else each("certain"),
             complete=each("complete", bool),
             decimals=each("decimals"),
         )
@@ -112,15 +112,52 @@ def prove(
 
     The prior in `knowledge` guides the search and the guesses. No proof depends on it.
     """
-    return _Prover(Variables(evidence, knowledge.secret_type), knowledge, trial, budget).run()
+    return _disclosures(evidence, knowledge, [trial], budget)[0]
+
+
+def _disclosures(
+    evidence: Evidence, knowledge: Knowledge, trials: Sequence[int], budget: float
+) -> list[Disclosure]:
+    """What is proven in each trial. What follows from limits that are only likely is a guess."""
+
+    def run(facts: Evidence, trials: Sequence[int], shared: bool) -> dict[int, Disclosure]:
+        variables = Variables(facts, knowledge.secret_type)
+        firsts, same = variables.distinct_trials()
+        distinct = np.unique(firsts[same[trials]])
+        probing = budget / (len(distinct) if shared else 1)
+        found = {at: _Prover(variables, knowledge, at, probing, budget).run() for at in distinct}
+        return {trial: found[firsts[same[trial]]] for trial in trials}
+
+    found = run(evidence, trials, shared=False)
+    left = [at for at, one in found.items() if one.variables.of_bits and not one.certain.all()]
+    for likely in likely_limits(evidence, knowledge.secret_type) if left else ():
+        guesses = run(likely, left, shared=True)
+        for trial, guess in guesses.items():
+            if guess.status != Status.CONTRADICTORY:
+                found[trial] = _with_guess(found[trial], guess)
+        if not (left := [at for at in left if guesses[at].status == Status.CONTRADICTORY]):
+            break
+    return list(found.values())
+
+
+def _with_guess(proven: Disclosure, guess: Disclosure) -> Disclosure:
+    sure = np.isin(guess.scores, (0, 1))
+    return replace(
+        proven,
+        scores=np.where(sure, guess.scores, proven.scores).clip(proven.lower, proven.upper),
+        status=max(proven.status, guess.status),
+        decimals=proven.decimals if guess.decimals is None else guess.decimals,
+    )
 
 
 class _Prover:
     """One trial's reasoning, from the cheapest step to the dearest."""
 
-    def __init__(self, variables: Variables, knowledge: Knowledge, trial: int, budget: float):
+    def __init__(
+        self, variables: Variables, knowledge: Knowledge, trial: int, probing: float, search: float
+    ) -> None:
         self._variables, self._knowledge, self._trial = variables, knowledge, trial
-        self._probing, self._searching = Budget(budget * WORK), Budget(budget * WORK)
+        self._probing, self._searching = Budget(probing * WORK), Budget(search * WORK)
         self._prior = knowledge.secret_type.mean(variables.records)[:, 0]
         self._guesses = np.full(len(variables.sizes), np.nan)
         self._counts: list[BitCount] = []

@@ -72,8 +72,8 @@ class ReleasedRegression(Released):
     )
     predicts = True
     causes = (
-        "the model's `loss` and `penalty` (--release regression loss=logistic); that its fit"
-        " converged, and that the file lists every term in raw units"
+        "the model's `loss` and `penalty` (--release regression loss=logistic, or in a manifest);"
+        " that its fit converged, and that the file lists every term in raw units"
     )
 
     @model_validator(mode="after")
