@@ -1,6 +1,7 @@
 """`leakgauge check` on 30 tables of 5,000 records, against pandas and one HiGHS program.
 
-Each side is a whole command. Then the records, and the tables, are multiplied by ten.
+Each side is a whole command, and the plain script is told any filter. Then the records, and the
+tables, are multiplied by ten.
 """
 
 import subprocess
@@ -23,8 +24,9 @@ people, blocks, counts = pd.read_csv("people.csv"), [], []
 for path in sorted(Path("outputs").iterdir()):
     table = pd.read_csv(path)
     keys = list(table.columns[:-2])
-    cell = people[keys].merge(table[keys].reset_index(), how="left", on=keys)["index"]
-    entries = np.ones(len(people)), (cell, np.arange(len(people)))
+    rows = people[people["age"] < 65] if path.stem.endswith("_1") else people
+    cell = rows[keys].merge(table[keys].reset_index(), how="left", on=keys)["index"]
+    entries = np.ones(len(rows)), (cell, rows.index)
     blocks.append(csr_array(entries, shape=(len(table), len(people))))
     counts += table["yes"].tolist()
 costs = np.random.default_rng(0).normal(size=len(people))

@@ -3,6 +3,7 @@
 import json
 import stat
 from itertools import combinations
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -128,6 +129,41 @@ def test_each_proof_holds_by_arithmetic_on_the_published_numbers(tmp_path, monke
             assert 0 <= cell.least <= true <= cell.most <= 3
     if len(decision.withhold) < 3:
         assert check(skip=decision.withhold).status == "not_shown_broken"
+
+
+def crowd_of_tables(n, pairs):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame({f"c{k}": random.choice(["p", "q", "r"], n) for k in range(12)})
+    frame["ill"] = random.choice(["no", "yes"], n)
+    Path("outputs").mkdir()
+    for pair in list(combinations(frame.columns[:-1], 2))[:pairs]:
+        table = pd.crosstab([frame[column] for column in pair], frame["ill"])
+        table.to_csv(f"outputs/{'_'.join(pair)}.csv")
+    return frame
+
+
+def test_tables_that_do_harm_by_their_number_are_withheld_in_halves(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    crowd_of_tables(400, 66).to_csv("people.csv", index=False)
+    sizes, stack = set(), Exposure.__init__
+
+    def counting(self, data, entries, budget=1.0):
+        sizes.add(len(entries))
+        stack(self, data, entries, budget / 20)
+
+    monkeypatch.setattr(Exposure, "__init__", counting)
+    decision = check(max_exposed=30)
+    assert decision.certain == 400 and sizes == {33, 66}
+    assert check(skip=decision.withhold, max_exposed=30).status == "not_shown_broken"
+
+
+def test_one_guilty_table_among_many_is_withheld_alone(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    frame = crowd_of_tables(3000, 32).assign(job=["mayor"] + ["other"] * 2999)
+    frame.to_csv("people.csv", index=False)
+    pd.crosstab(frame["job"], frame["ill"]).to_csv("outputs/job.csv")
+    decision = check(max_exposed=0)
+    assert (decision.certain, decision.withhold) == (1, ("job.csv",))
 
 
 def test_a_total_narrows_a_withheld_cell(folder):

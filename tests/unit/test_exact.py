@@ -204,6 +204,16 @@ def test_a_unique_secret_that_is_not_found_says_how_many_decimals_are_few_enough
     assert model_of(160, 80, 7, 1e-10, decimals=0, budget=0)[0].decimals is None
 
 
+def test_a_unique_secret_is_noticed_where_each_count_is_given_with_its_complement():
+    random = np.random.default_rng(0)
+    rows, secret = 1.0 * (random.random((70, 200)) < 0.5), random.random(200) < 0.5
+
+    def decimals(rows):
+        return prove(limits(rows, rows @ secret, rows @ secret), knowing(200), budget=0).decimals
+
+    assert decimals(rows) == decimals(np.vstack([rows, -rows])) == -1
+
+
 def noisy_model(n, ones, terms, sd, error=None, draws=1, **options):
     random = np.random.default_rng(2)
     rows = np.linalg.pinv(random.normal(size=(n, terms)))

@@ -75,7 +75,9 @@ def test_a_trace_of_noise_does_not_get_a_telling_model_through(check, model, los
     frame["ill"] = 1 * (random.permutation(90) < 4)
     fit = model("ill ~ a + b + c", frame).fit(disp=0).params.to_frame("coef")
     fit["coef"] += (random.laplace if kind == "laplace" else random.normal)(0, 1e-7, 4)
-    manifest = f"0.csv: {{model: {loss}, fit_error: 1.0e-9, noise: {{kind: {kind}, scale: 1.0e-7}}}}"
+    manifest = (
+        f"0.csv: {{model: {loss}, fit_error: 1.0e-9, noise: {{kind: {kind}, scale: 1.0e-7}}}}"
+    )
     decision = check(fit, frame=frame, manifest=manifest)
     assert (decision.status, decision.exposed, decision.certain) == ("broken", 90, 0)
 

@@ -20,6 +20,8 @@ MOST_RANK = 12_000
 MOST_ENTRIES = 100_000_000
 # Each costs another attack, so only this many withheld outputs are offered back.
 SECOND_CHANCES = 6
+# Over this many files are a crowd, and none stands out from it with less than this share of weight.
+CROWD, STANDING_OUT = 30, 0.05
 
 
 @dataclass(frozen=True)
@@ -119,11 +121,21 @@ class Exposure:
         """The least and the most of A y in these rows, and whether no tighter range holds."""
         return narrow(self.evidence, self._knowledge, self.disclosure, rows)
 
+    @cached_property
+    def _needs(self) -> list[tuple[set[int], int]]:
+        """For each proof, the places of the files that it uses, and how many records it proves."""
+        proofs = explain(self.evidence, self._knowledge, self.disclosure, every=False)
+        return [(set(self.owners[p.rows].tolist()), len(p.records)) for p in proofs]
+
+    def is_crowd(self) -> bool:
+        """Whether any harm comes from the number of files: no proof and no weight picks a few."""
+        if len(self.entries) <= CROWD or any(len(files) <= CROWD for files, _ in self._needs):
+            return False
+        return bool(self._leverage.max() < STANDING_OUT * self._leverage.sum())
+
     def culprits(self) -> list[Entry]:
         """A few files of which every proof needs one or, with no proof, the most telling file."""
-        proofs = explain(self.evidence, self._knowledge, self.disclosure, every=False)
-        needs = [(set(self.owners[p.rows].tolist()), len(p.records)) for p in proofs]
-        chosen: list[int] = []
+        needs, chosen = self._needs, list[int]()
         while needs := [
             (files, count) for files, count in needs if files and files.isdisjoint(chosen)
         ]:
@@ -131,22 +143,25 @@ class Exposure:
             for files, count in needs:
                 votes.update(dict.fromkeys(sorted(files, key=self._rather_lost), count))
             chosen.append(votes.most_common(1)[0][0])
-        return [self.entries[place] for place in chosen or self.by_leverage()[:1]]
+        return [self.entries[place] for place in chosen] or self.most_telling(1)
 
     def _rather_lost(self, place: int) -> tuple[bool, int]:
         """Of equally guilty files, one on a subset of the rows goes first, and then the latest."""
         return not any(release.where for release in self.entries[place].releases), -place
 
-    def by_leverage(self) -> list[int]:
-        """The files' places, from the one whose cells weigh most on the exposed records."""
+    def most_telling(self, count: int) -> list[Entry]:
+        """So many files, from the one whose cells weigh most on the exposed records."""
+        return [self.entries[place] for place in np.argsort(-self._leverage, kind="stable")[:count]]
+
+    @cached_property
+    def _leverage(self) -> Array:
         from scipy.sparse import csr_array
 
         squares = csr_array(self.evidence.matrix.explicit()) ** 2
         exposed = self.guesses.exposed
         chosen = self.data.secret_type.entries(exposed if exposed.any() else ~exposed)
         leverage = (squares @ chosen) / np.maximum(squares.sum(axis=1), 1e-300)
-        totals = np.bincount(self.owners, leverage * ~np.isnan(self.evidence.values[:, 0]))
-        return np.argsort(-totals, kind="stable").tolist()
+        return np.bincount(self.owners, leverage * ~np.isnan(self.evidence.values[:, 0]))
 
 
 def choose_withheld(
@@ -155,8 +170,9 @@ def choose_withheld(
     """A small set of files without which the rest `passes`, as a full attack on the rest confirms.
 
     Proofs name the files to take out. Where there are none, the most telling files go, twice as
-    many each time. Then the last ones taken out are offered back. Nothing passes with more than
-    `most_certain` certain records, which one linear program can often show.
+    many each time, or half of a crowd at once. Then the last ones taken out are offered back.
+    Nothing passes with more than `most_certain` certain records, which one linear program can
+    often show.
     """
 
     def without(withheld: Sequence[Entry]) -> Exposure | None:
@@ -175,13 +191,17 @@ def choose_withheld(
     current: Exposure | None = first
     count = 1
     while current and fails(current):
-        if current.disclosure.certain.any():
+        if current.is_crowd():
+            withheld += current.most_telling(len(current.entries) // 2)
+        elif current.disclosure.certain.any():
             withheld += current.culprits()
         else:
-            withheld += [current.entries[place] for place in current.by_leverage()[:count]]
+            withheld += current.most_telling(count)
             count *= 2
         current = without(withheld)
-    for entry in withheld[::-1][:SECOND_CHANCES] if len(withheld) > 1 else ():
+    # Between two crowds, one file more is not worth an attack.
+    worth_it = len(withheld) > 1 and min(len(withheld), len(first.entries) - len(withheld)) <= CROWD
+    for entry in withheld[::-1][:SECOND_CHANCES] if worth_it else ():
         fewer = [other for other in withheld if other is not entry]
         if fewer and (rest := without(fewer)) and not fails(rest):
             withheld = fewer

@@ -238,10 +238,10 @@ class _Prover:
         elif len(points):
             budget = Budget(budget.left / 4)  # The secret is as good as known.
         before, budget.ran_out = self._probing.ran_out, False
-        part, witnesses = probe_counts(part, sizes, budget)
+        probed, witnesses = probe_counts(part, sizes, budget)
         unfinished, self._probing.ran_out = budget.ran_out, before or budget.ran_out
         points = np.vstack([points, *witnesses])
-        telling = (chances**sizes + (1 - chances) ** sizes)[part.open].sum() > TELLING
+        telling = (chances**sizes + (1 - chances) ** sizes)[probed.open].sum() > TELLING
         if unfinished and told > secret and telling:
             agreed = np.ptp(points, axis=0) == 0 if len(points) else np.zeros(len(own), bool)
             if usable > secret + SURE and agreed.mean() > 0.5:
@@ -253,7 +253,7 @@ class _Prover:
                     return self._told(own, part, chances, np.fmax(stated, step / units))
 
                 self._decimals.append(digits.few_decimals(told_at, secret))
-        return part
+        return probed
 
     def _search(self, part: Region, chances: Array) -> tuple[Array, bool]:
         """Whole points of a part, and whether they are all that it has."""
