@@ -20,7 +20,7 @@ lint: .venv/.test
 
 # One at a time, so that no two compete for the cores.
 BENCHMARKS := spectral_norm ridge_sweep threshold_search lp_decoding posterior_curve large_study scaling \
-	certain_records reading_tables check_submission protect_submission
+	posterior_scaling attack_cost certain_records reading_tables check_submission protect_submission
 bench-slow: BENCHMARKS := huge_norm huge_ridge
 # As in the workflow's jobs, and for both sides alike.
 bench bench-slow: export OPENBLAS_THREAD_TIMEOUT := 12
@@ -29,8 +29,9 @@ bench bench-slow: .venv/.test
 
 # The pictures in docs/, as the studies in config/ draw them.
 figures: .venv/.run
-	for study in config paper linear; do $(BIN)/leakgauge run config/$$study.yaml || exit 1; done
+	for study in config paper linear rules; do $(BIN)/leakgauge run config/$$study.yaml || exit 1; done
 	cp results/default/plots/bracket.png results/linear/plots/regression.png results/linear/plots/joint.png docs/images
+	cp results/rules/plots/exposed.png docs/images/rules.png
 	cd results/paper/plots && cp figure_1.png proposition_4_2_n.png mechanisms-utility.png ../../../docs/images
 
 schema: .venv/.run

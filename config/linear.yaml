@@ -92,12 +92,15 @@ trials:
     draws: 2
     plot: {x: n, y: threshold, col: release_loss}
 
-  # The talk's first open question: a loss that is not differentiable.
+  # The talk's first open question: a loss that is not differentiable. On normal columns at
+  # prevalence ½, nearly every coefficient is 0.
   median:
-    dataset: {kind: [gaussian, bernoulli], n: 50, d: [100, 400]}
+    dataset:
+      - {kind: [gaussian, bernoulli], n: 50, d: [100, 400]}
+      - {kind: gaussian, n: 50, d: [100, 400], prevalence: 0.8}
     release: {kind: regression, loss: median}
-    noise: {kind: gaussian, scale: [0, 0.03, 0.1, 0.3, 1]}
-    attack: [least_squares, box_least_squares, posterior]
+    noise: {kind: gaussian, scale: [0, 0.03, 0.3]}
+    attack: [least_squares, posterior]
     replicates: 20
     draws: 1
 
@@ -116,4 +119,4 @@ trials:
     attack: [least_squares, posterior]
     replicates: 10
     draws: 5
-    plots: [{col: release}]
+    plots: [{col: release, width: 7}]

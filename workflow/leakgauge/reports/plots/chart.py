@@ -220,7 +220,11 @@ def _numbered(codes: pd.DataFrame, keys: list[str]) -> pd.Series:
 
 
 def _label(settings: pd.Series, keys: Iterable[str]) -> str:
-    return ", ".join(filter(None, (setting(key, settings[key]) for key in keys)))
+    words = {key: setting(key, settings[key]) for key in keys}
+    if {"noise", "noise_scale"} <= words.keys():
+        level = words["noise_scale"].replace("noise = ", "scale = ")
+        words["noise_scale"] = "" if settings["noise"] == "none" else level
+    return ", ".join(filter(None, words.values()))
 
 
 def _curves(firsts: pd.DataFrame, keys: list[str]) -> Iterator[tuple[str, Look]]:
