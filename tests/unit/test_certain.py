@@ -125,4 +125,5 @@ trials:
 """
     summary = tables_of(tmp_path, study)["summary"]
     proving = summary[summary["attack"] == "exact"]
-    assert proving[["noise", "certain", "certain_positive"]].values.tolist() == [["sign", 20, 7]]
+    found = proving[["noise", "certain", "certain_positive"]].values.tolist()
+    assert found == [["sign", 20, 7], ["gaussian", 0, 0]]

@@ -9,7 +9,18 @@ from scipy import sparse
 from scipy.special import expit, logit, softmax
 
 from examples import STREAM, knowing, mechanism_of
-from leakgauge.core import Continuous, Data, Evidence, ExplicitMatrix, Knowledge, Status
+from leakgauge.core import (
+    Binary,
+    Categorical,
+    Continuous,
+    Data,
+    Evidence,
+    ExplicitMatrix,
+    Knowledge,
+    PublicColumns,
+    RepeatedMatrix,
+    Status,
+)
 from leakgauge.methods.attacks.posterior import Posterior
 from leakgauge.methods.datasets.real import BreastCancer
 from leakgauge.methods.releases.marginals import cell_members
@@ -81,6 +92,27 @@ def test_sure_guesses_of_planted_values_are_right(noise, scale, cancer, random):
     sure = estimate.confidence[data.planted] >= 0.99
     assert sure.sum() > 100
     assert_right_99_times_in_100(right[sure])
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("secret_type", [Binary(0.4), Categorical(tuple("abc"), (0.5, 0.3, 0.2))])
+def test_near_twins_are_sure_only_where_both_cannot_change_unseen(secret_type, sign, random):
+    """Two long columns differ by less than the noise, so the release shows y₀ ± y₁ and no more."""
+    rows, width = random.normal(size=(200, 200)), secret_type.width
+    rows[:, 0] *= 30
+    rows[:, 1] = sign * rows[:, 0] + 2 * rows[:, 1]
+    shares = [0.6, 0.4] if width == 1 else [0.5, 0.3, 0.2]
+    secrets = random.choice(len(shares), (200, 600), p=shares)
+    matrix = ExplicitMatrix(rows) if width == 1 else RepeatedMatrix(ExplicitMatrix(rows), width)
+    encoded = np.hstack([secret_type.encode(secret) for secret in secrets.T])
+    values = matrix.apply(encoded) + random.normal(0, 30, (200 * width, 600))
+    knowledge = Knowledge(PublicColumns(np.ones((200, 1))), secret_type)
+    chances = attack(Evidence.of(matrix, values, 30), knowledge).scores.reshape(width, 200, -1)
+    chances = (np.concatenate([1 - chances, chances]) if width == 1 else chances)[:, :2]
+    sure, shown = chances.max(axis=0) >= 0.99, (secrets[0] == secrets[1]) == (sign == 1)
+    np.testing.assert_allclose(chances.sum(axis=0), 1, atol=1e-5)
+    assert_right_99_times_in_100((chances.argmax(axis=0) == secrets[:2])[sure])
+    assert sure[:, shown].mean() > 0.9 and sure[:, ~shown].mean() < 0.05
 
 
 def test_laplace_noise_moves_the_odds_no_further_than_its_epsilon(random):

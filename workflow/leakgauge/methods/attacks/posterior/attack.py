@@ -25,7 +25,7 @@ from leakgauge.methods.attacks.posterior.limits import proven_ends, recentred, t
 from leakgauge.methods.attacks.posterior.prior import unflipped
 from leakgauge.methods.attacks.posterior.search import CAUTION, pass_bits
 from leakgauge.methods.attacks.posterior.spectrum import LOW_RANK, plain_modes
-from leakgauge.methods.attacks.posterior.twins import Twins
+from leakgauge.methods.attacks.posterior.twins import NearTwins, Twins
 from leakgauge.methods.attacks.posterior.values import best_guesses, gaussian_posterior
 
 EXPOSED = 0.99
@@ -106,6 +106,9 @@ def _chances(system: GaussianSystem, knowledge: Knowledge, lower: Array, upper: 
             flipped, rate = pass_classes(system, block, knowledge)
             prior = prior if system.flip else rate
             belief = unflipped(flipped, prior, secret_type, system.flip)
+        if not (is_sparse(block) or system.flip):
+            near = block.remember("posterior: near twins", lambda: NearTwins(block))
+            near.doubt(system, belief, prior, width)
         if len(draws := _in_doubt(system, block, belief)):
             own = (side[:, draws] for side in (prior, lower, upper))
             second = _by_record(system.take(draws), knowledge, *own)
