@@ -21,4 +21,5 @@ def suggest(word: str, choices: Iterable[str]) -> str:
 def listed(names: Sequence[str], most: int = 12) -> str:
     """The first few names, and how many more there are."""
     more = len(names) - most
-    return ", ".join(names[:most]) + (f" and {more:,} more" if more > 0 else "")
+    between = "; " if any(", " in name for name in names[:most]) else ", "
+    return between.join(names[:most]) + (f" and {more:,} more" if more > 0 else "")
