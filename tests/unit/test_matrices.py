@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
+from scipy.linalg import lapack
 from scipy.sparse import csr_array
+from threadpoolctl import threadpool_info, threadpool_limits
 
-from leakgauge.core import ExplicitMatrix, InverseMatrix, ShiftedInverse, Symmetric
+from leakgauge.core import ExplicitMatrix, InverseMatrix, ShiftedInverse, Symmetric, matrices
 
 
 @pytest.mark.parametrize("store", [np.array, csr_array])
@@ -72,3 +74,20 @@ def test_one_vector_is_solved_as_closely_with_a_factor_as_without(rank, factored
     found = matrix.apply(vector)
     assert ("_store" in vars(matrix)) == factored
     np.testing.assert_allclose(points @ (points.T @ found) + found, vector, atol=1e-10)
+
+
+@pytest.mark.parametrize(("rows", "threads"), [(14, 2), (15, 1)])
+def test_a_factor_that_would_crash_threaded_openblas_gets_one_thread(rows, threads, monkeypatch):
+    seen, factor = set(), lapack.dpotrf
+
+    def watched(*arguments, **options):
+        pools = threadpool_info()
+        seen.update(pool["num_threads"] for pool in pools if pool["internal_api"] == "openblas")
+        return factor(*arguments, **options)
+
+    monkeypatch.setattr(lapack, "dpotrf", watched)
+    monkeypatch.setattr(matrices, "THREADED_ROWS", 10)
+    with threadpool_limits(2):
+        inverse = InverseMatrix(4 * np.eye(rows))
+    assert seen == {threads}
+    np.testing.assert_allclose(inverse.explicit(), np.eye(rows) / 4)

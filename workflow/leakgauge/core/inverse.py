@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from leakgauge.core.arrays import Array
-from leakgauge.core.matrices import EPSILON, ExplicitMatrix, Matrix, Svd
+from leakgauge.core.matrices import EPSILON, ExplicitMatrix, Matrix, Svd, safe_threads
 
 BLOCK = 512
 # A bit flips at an error of 0.5. The margin covers secrets that fare worse than the probes.
@@ -158,7 +158,8 @@ def factor_in_place(store: Array) -> bool:
     """Put the Cholesky factor in the lower triangle. False if the matrix is not definite."""
     from scipy.linalg.lapack import dpotrf
 
-    return dpotrf(store, lower=1, overwrite_a=1, clean=0)[1] == 0
+    with safe_threads(len(store)):
+        return dpotrf(store, lower=1, overwrite_a=1, clean=0)[1] == 0
 
 
 def _spans(size: int) -> Iterator[slice]:

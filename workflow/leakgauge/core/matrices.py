@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, Literal, TypeVar
@@ -13,6 +14,9 @@ from leakgauge.core.arrays import Array
 EPSILON = float(np.finfo(float).eps)
 # A Gram matrix squares the condition number. Below this eigenvalue ratio it has lost too much.
 GRAM_RATIO = 1e-8
+# OpenBLAS overruns a buffer and crashes once a symmetric product on T threads has about 11,000 √T
+# rows. Its Cholesky factorisation makes such products. On one thread it takes another route.
+THREADED_ROWS = 8000
 
 
 @dataclass(frozen=True)
@@ -52,11 +56,28 @@ class Svd:
         return self.matrix.T @ self.to_rows(c / self.values[:, None])
 
 
+def safe_threads(rows: int) -> AbstractContextManager:
+    """A context for a symmetric product or a Cholesky factor of this size."""
+    if rows <= THREADED_ROWS:
+        return nullcontext()
+    from threadpoolctl import ThreadpoolController
+
+    pools = ThreadpoolController().select(internal_api="openblas")
+    fewest = min((pool["num_threads"] for pool in pools.info()), default=1)
+    return pools.limit(limits=1) if rows > THREADED_ROWS * fewest**0.5 else nullcontext()
+
+
+def gram_of(rows: Any) -> Any:
+    """rows @ rows.T, dense or sparse."""
+    with safe_threads(rows.shape[0]):
+        return rows @ rows.T
+
+
 def decompose(matrix: Any) -> Svd:
     """Factor through the smaller Gram matrix, or directly where that would lose digits."""
     dense = isinstance(matrix, np.ndarray)
     tall = matrix.shape[0] >= matrix.shape[1]
-    gram = matrix.T @ matrix if tall else matrix @ matrix.T
+    gram = gram_of(matrix.T if tall else matrix)
     squares, vectors = np.linalg.eigh(gram if dense else gram.toarray())
     largest = squares.max(initial=0.0)
     if dense and squares.min(initial=largest) < GRAM_RATIO * largest:

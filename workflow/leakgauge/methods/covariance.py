@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from leakgauge.core import Array, ExplicitMatrix, Size
+from leakgauge.core.matrices import gram_of
 
 GAP = 0.009
 MOST_STEPS = 400
@@ -100,7 +101,7 @@ def _products(
 
         def dense_moment(weights: Array) -> Array:
             scaled = reduced * np.sqrt(weights)[:, None]
-            return scaled.T @ scaled
+            return gram_of(scaled.T)
 
         return dense_moment, lambda turn: np.sum((reduced @ turn) ** 2, axis=1)
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from leakgauge.core import Array, Continuous, ExplicitMatrix, Matrix, RepeatedMatrix, Secret
+from leakgauge.core.matrices import gram_of
 from leakgauge.methods.bounds.ceiling import falling_scale
 
 # Past this rank, the factorisation would cost more than the attacks that it bounds.
@@ -100,7 +101,7 @@ def count_entropy(matrix: Matrix, secret_type: Secret, chosen: Array) -> float:
     if rows.rank == rows.shape[1]:
         return FIXES_ALL
     picked = _independent_rows(rows)
-    squares = np.linalg.eigvalsh(picked @ picked.T)
+    squares = np.linalg.eigvalsh(gram_of(picked))
     return float(np.log(2 * math.pi * math.e * (np.outer(variances, squares) + 1 / 12)).sum() / 2)
 
 

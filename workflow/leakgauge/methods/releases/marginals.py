@@ -26,6 +26,7 @@ from leakgauge.core import (
     listed,
     pile,
 )
+from leakgauge.core.matrices import gram_of
 from leakgauge.methods.noise import Noise
 from leakgauge.methods.releases.base import Release
 from leakgauge.methods.releases.column_sets import all_sets, find_columns, require_columns
@@ -195,7 +196,7 @@ class Marginals(Release):
 
         if public.columns or not self.k:
             return super().singular_range(public, secret_type, stream)
-        squares = np.linalg.eigvalsh(self._copies * comb(public.matrix @ public.matrix.T, self.k))
+        squares = np.linalg.eigvalsh(self._copies * comb(gram_of(public.matrix), self.k))
         resolved = squares[0] > len(squares) * np.finfo(float).eps * squares[-1]
         return math.sqrt(squares[0]) if resolved else 0.0, math.sqrt(squares[-1])
 

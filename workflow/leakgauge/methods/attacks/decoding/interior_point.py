@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from leakgauge.core import Array, Size
+from leakgauge.core.matrices import gram_of, safe_threads
 from leakgauge.methods.attacks.decoding.programme import Balanced, Programme, scale
 
 MAX_STEPS = 100
@@ -147,7 +148,7 @@ def _factor(balanced: Balanced, weights: Array, stiffness: Array | None) -> Solv
 
 def _gram(matrix: Any, weights: Array) -> Array:
     half = scale(matrix, np.sqrt(weights)[:, None])
-    gram = half.T @ half
+    gram = gram_of(half.T)
     return gram if isinstance(gram, np.ndarray) else gram.toarray()
 
 
@@ -158,7 +159,8 @@ def _cholesky(gram: Array, diagonal: Array | float) -> Callable[[Array], Array]:
     exact = gram.diagonal() + diagonal
     for nudge in (0, 1e-14, 1e-12, 1e-10):
         np.fill_diagonal(gram, exact * (1 + nudge))
-        factor, failed = dpotrf(gram.T, lower=1, clean=0)
+        with safe_threads(len(gram)):
+            factor, failed = dpotrf(gram.T, lower=1, clean=0)
         if not failed:
             break
     else:
